@@ -1,0 +1,1 @@
+"""Side-by-side benchmarks of jaxstat and its peers. Run `python -m benchmarks --help`."""

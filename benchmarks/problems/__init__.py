@@ -1,0 +1,58 @@
+"""Problems with known answers, shared by the benchmarks and the tests.
+
+    problem = load("eight_schools")  # raises MissingData where its file is absent
+    posterior = js.hmc(problem.model())
+    assert problem.miss(posterior.chains, ess=1000) is None
+
+Never tune on the held-out problems. Importing this package imports neither JAX nor jaxstat, so
+that no contestant pays for another's imports.
+"""
+
+from importlib import import_module
+from typing import Any
+
+from benchmarks.paths import MissingData
+
+__all__ = ["FITS", "HELD_OUT", "POSTERIORS", "TUNING", "MissingData", "find", "load"]
+
+POSTERIORS = {
+    "crab": "crab:Hess",
+    "eight_schools": "posteriordb:EightSchools",
+    "kilpisjarvi_mod": "posteriordb:Kilpisjarvi",
+    "garch": "posteriordb:Garch",
+    "diamonds": "posteriordb:Diamonds",
+    "logistic": "synthetic:Logistic",
+    "gaussian": "synthetic:Gaussian",
+    "field": "synthetic:Field",
+    "gp_pois_regr": "posteriordb:GaussianProcess",
+    "low_dim_gauss_mix": "posteriordb:Mixture",
+    "item_response": "synthetic:ItemResponse",
+    "spectrum": "synthetic:Spectrum",
+}
+FITS = {
+    "crab_joint": "fits:JointCrab",
+    "decay": "fits:Decay",
+    "field_map": "fits:FieldMap",
+    "ratings_map": "fits:RatingsMap",
+}
+HELD_OUT = (
+    "gp_pois_regr",
+    "low_dim_gauss_mix",
+    "item_response",
+    "spectrum",
+    "decay",
+    "ratings_map",
+)
+TUNING = tuple(name for name in POSTERIORS | FITS if name not in HELD_OUT)
+
+
+def find(name: str) -> Any:
+    """The class of the named problem."""
+    module, attribute = (POSTERIORS | FITS)[name].split(":")
+    return getattr(import_module(f"{__name__}.{module}"), attribute)
+
+
+def load(name: str) -> Any:
+    """The named problem, with its data read or simulated."""
+    problem = find(name)
+    return problem(problem.read())
