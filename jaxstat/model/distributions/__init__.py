@@ -1,0 +1,37 @@
+"""Probability distributions, which serve both as priors and as descriptions of data."""
+
+from ._base import Continuous, Distribution, Univariate
+from ._counts import Binomial, Poisson
+from ._density import Density
+from ._gamma import Beta, Exponential, Gamma
+from ._multivariate import Dirichlet, MultivariateNormal
+from ._normal import HalfNormal, LogNormal, Normal, TruncatedNormal
+from ._student import Cauchy, HalfCauchy, StudentT
+from ._truncated import Truncated
+from ._uniform import LogUniform, Uniform
+from ._wstat import wstat
+
+__all__ = [
+    "Beta",
+    "Binomial",
+    "Cauchy",
+    "Continuous",
+    "Density",
+    "Dirichlet",
+    "Distribution",
+    "Exponential",
+    "Gamma",
+    "HalfCauchy",
+    "HalfNormal",
+    "LogNormal",
+    "LogUniform",
+    "MultivariateNormal",
+    "Normal",
+    "Poisson",
+    "StudentT",
+    "Truncated",
+    "TruncatedNormal",
+    "Uniform",
+    "Univariate",
+    "wstat",
+]
