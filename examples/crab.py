@@ -11,6 +11,8 @@ https://github.com/gammapy/gammapy-data (Gammapy Coordination Committee, CC BY-N
 for testing software, not for new claims; use the joint set only to reproduce that paper.
 """
 
+from __future__ import annotations
+
 import argparse
 from collections.abc import Sequence
 from pathlib import Path

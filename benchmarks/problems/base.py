@@ -30,6 +30,10 @@ class Answer:
 class Problem(ABC):
     """One posterior, written twice: as a `js.Model`, and unconstrained for the peers."""
 
+    # Hints for the JAX peers: the iterations of a short warm-up, and whether a dense metric pays.
+    warmup = 150
+    correlated = False
+
     def __init__(self, data: Arrays) -> None:
         self.data = data
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from benchmarks.paths import data_file
 from benchmarks.problems.base import Answer, Arrays, Problem, sigmoid_jacobian
+from benchmarks.problems.reference import stored
 
 if TYPE_CHECKING:
     import jaxstat as js
@@ -33,6 +34,8 @@ def log_likelihood(values: jax.Array, data: Arrays) -> jax.Array:
 class Hess(Problem):
     """Three parameters with very different units. The answer is by quadrature."""
 
+    correlated = True
+
     @classmethod
     def read(cls) -> Arrays:
         from examples import crab
@@ -53,6 +56,7 @@ class Hess(Problem):
     def log_density(self, x: jax.Array) -> jax.Array:
         return log_likelihood(self.constrain(x).values(), self.data) + sigmoid_jacobian(x)
 
+    @stored
     def answer(self) -> Answer:
         # Over six standard deviations each way, in steps below the narrowest conditional width.
         axes = np.linspace([2.6e-11, 1.0, -0.45], [6.6e-11, 3.6, 1.0], 48).T

@@ -80,6 +80,7 @@ class Kilpisjarvi(Published):
     """A straight line whose intercept and slope are almost perfectly correlated; 3 parameters."""
 
     file = "kilpisjarvi_mod"
+    correlated = True
 
     def model(self) -> "js.Model":
         import jaxstat as js
@@ -111,6 +112,7 @@ class Garch(Published):
     """A recurrence over 200 steps, with the posterior against a joint limit; 4 parameters."""
 
     file = "garch"
+    correlated = True
 
     @staticmethod
     def volatility(p: Arrays, data: Arrays) -> jax.Array:
@@ -155,6 +157,7 @@ class Diamonds(Published):
     """A regression on 5000 rows with strongly collinear columns; 26 parameters."""
 
     file = "diamonds"
+    correlated = True
 
     @classmethod
     def read(cls) -> Arrays:
@@ -192,6 +195,7 @@ class GaussianProcess(Published):
     """Counts from a latent Gaussian process, with a Cholesky factor inside; 13 parameters."""
 
     file = "gp_pois_regr"
+    correlated = True
 
     @staticmethod
     def latent(p: Arrays, data: Arrays) -> jax.Array:

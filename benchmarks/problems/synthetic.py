@@ -33,6 +33,8 @@ def coin_flips(rng: np.random.Generator, logit: np.ndarray) -> np.ndarray:
 class Logistic(Problem):
     """Logistic regression on 1000 rows of correlated columns; 25 parameters."""
 
+    correlated = True
+
     @classmethod
     def read(cls) -> Arrays:
         rng = np.random.default_rng(1)
@@ -164,6 +166,7 @@ class ItemResponse(Problem):
 class Spectrum(Problem):
     """An absorbed power law, a line and a flat background in 200 bins; 7 parameters."""
 
+    correlated = True
     bounds: ClassVar = {
         "norm": (0, 2000),
         "index": (0, 4),

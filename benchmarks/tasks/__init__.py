@@ -1,0 +1,1 @@
+"""What runs inside the contestants' processes: the timing and the checks."""
