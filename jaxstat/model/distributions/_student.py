@@ -116,7 +116,7 @@ class Cauchy(Continuous):
         return self.loc - 1.8 * self.scale, self.loc, self.loc + 1.8 * self.scale
 
     def _spread(self, x: Values) -> Values:
-        return 2 * (self.scale + abs(x - self.loc))
+        return 3 * (self.scale + abs(x - self.loc))
 
     def _moments(self) -> tuple[Values, Values]:
         return math.nan, math.nan
@@ -150,7 +150,7 @@ class HalfCauchy(Continuous):
         return tuple(self.scale * z for z in (0.26, 1.0, 3.9))
 
     def _spread(self, x: Values) -> Values:
-        return 1.5 * (self.scale + x)
+        return 3 * (self.scale + x)
 
     def _moments(self) -> tuple[Values, Values]:
         return math.inf, math.inf

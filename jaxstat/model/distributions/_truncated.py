@@ -23,9 +23,9 @@ from ._arguments import (
 from ._base import Continuous
 
 # Tanh-sinh nodes over probability, as logits, and their weights.
-_GRID = np.arange(-96, 97) / 16
+_GRID = np.arange(-192, 193) / 32
 _LOGITS = np.pi * np.sinh(_GRID)
-_WEIGHTS = np.pi / 64 * np.cosh(_GRID) / np.cosh(_LOGITS / 2) ** 2
+_WEIGHTS = np.pi / 128 * np.cosh(_GRID) / np.cosh(_LOGITS / 2) ** 2
 
 
 def overlap(base: Continuous, low: Values, high: Values) -> tuple[Values, Values]:
