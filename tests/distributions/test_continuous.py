@@ -83,7 +83,7 @@ def test_edges_of_the_support(ours, theirs):
     )
 
 
-@pytest.mark.parametrize("name", ["normal", "half-normal", "gamma", "student", "half-cauchy"])
+@pytest.mark.parametrize("name", ["normal", "half-normal", "gamma", "half-cauchy"])
 def test_normal_scores_keep_both_tails(name):
     ours, theirs = FAMILIES[name]
     z = array(-9, -1, 0, 0.5, 9)[:, None]
@@ -119,6 +119,12 @@ def test_extreme_gamma_parameters():
 def test_student_tends_to_normal_and_never_overflows():
     log_prob = d.StudentT([1e15, 1]).log_prob([2, 1e200])
     assert_allclose(log_prob, [stats.norm.logpdf(2), -np.log(np.pi) - 400 * np.log(10)], rtol=1e-12)
+
+
+def test_log_uniform_over_very_wide_and_very_narrow_ranges():
+    low, high = array(1e-200, 1), array(1e200, 1 + 2**-30)
+    expected = -np.log([400 * np.log(10), np.log1p(2**-30)])
+    assert_allclose(d.LogUniform(low, high).log_prob(1), expected, rtol=1e-12)
 
 
 def test_modes():

@@ -42,6 +42,11 @@ def namespace(*values: Any) -> Any:
     return jnp if is_traced(*values) else np
 
 
+def precision() -> Any:
+    """Return the limits of the float type that JAX now uses, which ``finfo(float)`` ignores."""
+    return np.finfo(jax.dtypes.canonicalize_dtype(float))
+
+
 def as_real(value: Values, name: str) -> Values:
     """Copy an array-like to native float64, or cast a tracer to JAX's default float."""
     if is_traced(value):

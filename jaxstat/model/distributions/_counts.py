@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ._arguments import PROBABILITY, WHOLE, Argument, Shape, Size, Values, namespace
+from ._arguments import PROBABILITY, WHOLE, Argument, Shape, Size, Values, namespace, precision
 from ._base import Univariate
 from ._incomplete import beta_log_tails, gamma_log_tails
 from ._special import log_poisson, poisson_constant, poisson_kernel
@@ -35,7 +35,7 @@ def _draw_by_inversion(
 
     def going(state: tuple[Array, ...]) -> Array:
         _, _, probability, remainder = state
-        return (remainder > 0) & (probability > jnp.finfo(float).eps ** 2)
+        return (remainder > 0) & (probability > precision().eps ** 2)
 
     def step(state: tuple[Array, ...]) -> tuple[Array, ...]:
         k, count, probability, remainder = state
@@ -80,7 +80,7 @@ class _Counts(Univariate):
     def _quantile(self, logit: Array) -> Array:
         """Bisect, with enough slack for rounding that ``icdf(cdf(k))`` is k."""
         target, (mean, sd) = lax.stop_gradient((logit, self._moments()))
-        target -= jnp.finfo(float).eps ** 0.75 * (1 + abs(target))
+        target -= precision().eps ** 0.75 * (1 + abs(target))
         fixed = lax.stop_gradient(self)
 
         def step(_: Array, bracket: tuple[Array, Array]) -> tuple[Array, Array]:

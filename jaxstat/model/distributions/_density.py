@@ -67,6 +67,8 @@ class Density(Continuous):
 
     _derived = ("_low", "_high", "_tracers")
     _static = ("_snapshot",)
+    _low: Values  # None stands for an infinite end, and keeps it out of the leaves.
+    _high: Values
 
     def __init__(
         self, log_density: Callable[[Array], Array], low: Values, high: Values, *, size: Size = None

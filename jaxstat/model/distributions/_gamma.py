@@ -5,11 +5,10 @@ from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from . import _special as special
-from ._arguments import POSITIVE, Argument, Shape, Size, Values, checked, namespace, show
+from ._arguments import POSITIVE, Argument, Shape, Size, Values, checked, namespace, precision, show
 from ._base import Continuous
 from ._incomplete import beta_log_tails, gamma_log_tails, invert
 
@@ -30,7 +29,7 @@ def _rough_beta_odds(a: Values, b: Values, z: Values) -> Values:
 
 
 def beta_landmarks(a: Values, b: Values) -> tuple[Values, ...]:
-    xp, eps = namespace(a, b), np.finfo(float).eps
+    xp, eps = namespace(a, b), precision().eps
     return tuple(
         xp.minimum(1 / (1 + 1 / _rough_beta_odds(a, b, z)), 1 - (2 - z) * eps) for z in (-1, 0, 1)
     )

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ._arguments import Values
+from ._arguments import Values, precision
 from ._special import both_tails, log_beta_density, log_gamma_density
 
 _STEP = 0.125
@@ -56,7 +56,7 @@ def beta_log_tails(
 
     def exponent(s: Array) -> Array:
         growth = jnp.expm1(s)
-        shrinkage = jnp.maximum(-x * growth / (1 + growth), jnp.finfo(float).eps - 1)
+        shrinkage = jnp.maximum(-x * growth / (1 + growth), precision().eps - 1)
         return -(a + 1) * jnp.log1p(y * growth) - b * jnp.log1p(shrinkage)
 
     integral = _integrate(exponent, (a + 1) * y - b * x, (a + b + 1) * x * y)
@@ -74,7 +74,7 @@ def invert(
     `start` has the shape of the result. The default bracket suits a logarithmic coordinate.
     Gradients come from the implicit function theorem.
     """
-    info = jnp.finfo(float)
+    info = precision()
     reach = -np.log(info.tiny) - 4
     low, high = (jnp.full_like(start, end) for end in bracket or (-reach, reach))
 

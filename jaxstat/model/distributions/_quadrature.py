@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ._arguments import Values, namespace
+from ._arguments import Values, namespace, precision
 
 LogDensity = Callable[[Values], Values]
 
@@ -94,7 +94,7 @@ def tabulate_traced(log_density: LogDensity, low: Values, high: Values) -> Table
         edges = jnp.linspace(low, high, 257)
     values, width = log_density(nodes(edges[:-1], edges[1:])), jnp.diff(edges)
     log_mass = log_integral(values, width)
-    table = _table(edges, jnp.maximum(log_mass, jnp.finfo(float).min / 2))
+    table = _table(edges, jnp.maximum(log_mass, precision().min / 2))
     open_ends = [log_mass[i] for i, end in [(0, low), (-1, high)] if isinstance(end, float)]
     errors = jnp.append(log_integral(values, width, _ERROR_WEIGHTS), jnp.array(open_ends))
     good = jnp.exp(errors - table.log_norm).sum() < _ACCEPTED_ERROR
@@ -139,7 +139,7 @@ def _usable_edges(
 
     Also returns the innermost edge dropped at each end.
     """
-    reach = jnp.finfo(float).maxexp // 2 - 8
+    reach = precision().maxexp // 2 - 8
     ladder = 2 ** np.append(np.arange(-reach, reach), np.arange(-50, 50, 1 / 16))
     anchors = [x for x in {low, 0.0, high} if np.isfinite(x)]
     parts = [x + np.concatenate([-ladder, [0], ladder]) for x in anchors]
@@ -165,7 +165,7 @@ def _refine(log_density: LogDensity, edges: np.ndarray) -> Table:
         integrals = (log_integral(values, width, w) for w in (_WEIGHTS, _ERROR_WEIGHTS))
         return np.array([start, stop, values.max(-1), values.min(-1), *integrals])
 
-    eps = jnp.finfo(float).eps
+    eps = precision().eps
     panels = survey(edges[:-1], edges[1:])
     for _ in range(60):
         start, stop, top, bottom, log_mass, log_error = panels

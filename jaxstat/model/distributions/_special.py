@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ._arguments import Values
+from ._arguments import Values, precision
 
 LOG_2 = math.log(2)
 LOG_SQRT_2PI = math.log(2 * math.pi) / 2
@@ -61,7 +61,7 @@ def poisson_kernel(n: Values, rate: Values) -> Array:
     Both terms are formed from one rounded ratio, so its error cancels between them.
     """
     unit, scaled = count_unit(n)
-    least = jnp.where(n > 0, jnp.finfo(float).tiny, 0.0)
+    least = jnp.where(n > 0, precision().tiny, 0.0)
     excluded = (rate < least) | (rate == jnp.inf)
     ratio = jnp.where(excluded, 1.0, rate / unit)
     value = n * jnp.log(ratio + (n == 0)) - unit * (ratio - scaled)

@@ -16,6 +16,7 @@ from ._arguments import (
     common_shape,
     is_traced,
     namespace,
+    precision,
     require,
     require_order,
     show,
@@ -60,11 +61,12 @@ class Truncated(Continuous):
     """The distribution `base`, restricted to ``low ≤ x ≤ high``. Made by `Continuous.truncate`."""
 
     _derived = ("base", "_low", "_high")
+    _low: Values  # None stands for a constant end of the base, and keeps it out of the leaves.
+    _high: Values
 
     def __init__(self, base: Continuous, low: Values, high: Values, *, size: Size = None) -> None:
         ends = overlap(base, low, high)
         self.base: Continuous = base.base if isinstance(base, Truncated) else base
-        # None stands for a constant end of the base, and keeps that end out of the leaves.
         self._low, self._high = (None if isinstance(end, float) else end for end in ends)
         self._set_size(base.size if size is None else size)
 
@@ -152,7 +154,7 @@ class Truncated(Continuous):
     @jax.jit
     def _moments(self) -> tuple[Values, Values]:
         column = (-1,) + (1,) * len(self.shape)
-        used = abs(_LOGITS) < -0.9 * np.log(jnp.finfo(float).tiny)
+        used = abs(_LOGITS) < -0.9 * np.log(precision().tiny)
         logits, weights = _LOGITS[used].reshape(column), _WEIGHTS[used].reshape(column)
         x = self._quantile(jnp.broadcast_to(logits, (len(logits), *self.shape)))
         mean = (weights * x).sum(0)

@@ -111,10 +111,13 @@ class LogUniform(_Bounded):
     _arguments: ClassVar = {"low": Argument("low", POSITIVE), "high": Argument("high", POSITIVE)}
 
     def _distance(self, start: Values, end: Values) -> Values:
-        return namespace(start, end).log1p((end - start) / start)
+        xp = namespace(start, end)
+        close = xp.log1p(xp.minimum(end - start, 2 * start) / start)
+        return xp.where(end < 2 * start, close, xp.log(end) - xp.log(start))
 
     def _advance(self, start: Values, distance: Values) -> Values:
-        return start * namespace(distance).exp(distance)
+        root = namespace(distance).exp(distance / 2)  # The whole factor could overflow.
+        return start * root * root
 
     def _log_prob(self, x: Array) -> Array:
         return -jnp.log(x) - jnp.log(self._width)
