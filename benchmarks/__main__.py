@@ -48,7 +48,7 @@ def main() -> None:
     results = {"date": time.strftime("%Y-%m-%d %H:%M"), "command": sys.argv[1:]}
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(options, Path(scratch))
-        results["machine"] = bench.describe()
+        results["machine"] = bench.machine
         print(", ".join(f"{key} {value}" for key, value in results["machine"].items()))
         for name in options.suites or (["hmc"] if options.gpu else SUITES):
             suite = SUITES[name]

@@ -9,6 +9,7 @@ import time
 from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,7 @@ class Bench:
 
     options: Namespace
     scratch: Path
+    started: float = field(default_factory=time.monotonic)
 
     def call(
         self, task: str, who: Contestant | None = None, cap: float = 900, **arguments: Any
@@ -64,7 +66,8 @@ class Bench:
             return sys.executable
         return interpreter(who.environment if who else "main", self.options.python)
 
-    def describe(self) -> Record:
+    @cached_property
+    def machine(self) -> Record:
         """The device and the versions in use."""
         return self._required("setup:describe")[0]
 
@@ -107,6 +110,7 @@ class Bench:
             "JAX_ENABLE_X64": "1",
             "JAX_ENABLE_COMPILATION_CACHE": "0",
             "NUMBA_CACHE_DIR": cache,
+            "RUST_BACKTRACE": "0",
             "PYTENSOR_FLAGS": f"base_compiledir={cache}",
         }
 

@@ -12,7 +12,7 @@ from blackjax.mcmc import adjusted_mclmc_dynamic
 from benchmarks.peers.jax_driver import Kernel, entrant, on_gpu
 from benchmarks.problems.base import Problem
 
-MAX_DENSE = 200  # parameters
+MAX_DENSE = 50  # parameters; beyond it, the warm-up that a dense metric needs never pays
 ONLY_STEPS = get_filter_adapt_info_fn(info_keys={"num_integration_steps"})
 
 
@@ -71,7 +71,7 @@ def chees(problem: Problem) -> dict[str, Kernel]:
     """An ensemble on each device, with a diagonal metric."""
     import optax
 
-    small = problem.start().size <= MAX_DENSE
+    small = problem.start().size <= 200
     chains = 128 if on_gpu() else 4
     adaptation = blackjax.chees_adaptation(
         problem.log_density,

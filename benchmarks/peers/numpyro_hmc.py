@@ -19,7 +19,13 @@ def nuts(log_density: Callable, metric: str, warmup: int, acceptance: float = 0.
 
     def warm_up(key: jax.Array, x: jax.Array) -> Any:
         state = initialise(
-            x, warmup, dense_mass=metric == "dense", target_accept_prob=acceptance, rng_key=key
+            x,
+            warmup,
+            dense_mass=metric == "dense",
+            target_accept_prob=acceptance,
+            regularize_mass_matrix=x.size
+            > 10,  # it swamps small variances, but keeps a large matrix regular
+            rng_key=key,
         )
         return jax.lax.scan(lambda state, _: step(None, state)[::2], state, length=warmup)
 

@@ -10,7 +10,8 @@ import pytensor.tensor as pt
 
 Data = dict[str, np.ndarray]
 
-# The guesses that the JAX peers start from, where they differ from PyMC's own.
+# The guesses that the JAX peers start from, where they differ from PyMC's own. Some are moved
+# off zero, because nutpie refuses a start where any component of the gradient vanishes.
 STARTS = {
     "crab": {"amplitude": 3e-11, "alpha": 2.3, "beta": 0.1},
     "kilpisjarvi_mod": {"sigma": 1.0},
@@ -18,7 +19,14 @@ STARTS = {
     "diamonds": {"sigma": 1.0},
     "gaussian": {"x": np.ones(100)},
     "low_dim_gauss_mix": {"mu": np.array([-1.0, 1.0]), "sigma": np.ones(2)},
-    "item_response": {"spread": np.ones(2)},
+    "field": {"z": np.full((64, 64), 0.01)},
+    "gp_pois_regr": {"alpha": 2.0, "z": np.full(11, 0.1)},
+    "item_response": {
+        "mean": 0.1,
+        "spread": np.full(2, 1.1),
+        "ability": np.full(100, 0.1),
+        "difficulty": np.full(20, 0.05),
+    },
     "spectrum": {"norm": 540, "absorption": 1.3, "line": 270, "width": 0.3, "background": 5.4},
 }
 

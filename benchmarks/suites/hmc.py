@@ -13,7 +13,8 @@ PROBLEMS = tuple(POSTERIORS)
 WARM_TARGET, WARM_FLOOR, COLD_TARGET = 3, 1, 2
 ESS = 1000
 CAP, OUR_CAP = 90, 300  # seconds for one process
-GPU_BUDGET = 480  # seconds, shared among the problems
+GPU_BUDGET = 560  # seconds for the whole command, shared among the problems
+SAME_ESS = 1.3  # a peer further than this factor from our ESS is scaled to it
 
 
 def _on_jax(name: str, entry: str) -> Contestant:
@@ -22,21 +23,23 @@ def _on_jax(name: str, entry: str) -> Contestant:
 
 
 OURS = Contestant("jaxstat", "tasks.hmc:jaxstat")
+CHEES = _on_jax("BlackJAX ChEES", "blackjax_hmc:chees")
+NUMPYRO = _on_jax("NumPyro NUTS", "numpyro_hmc:settings")
 # The likely winners come first, so that the others can be dropped sooner.
 PEERS = [
     _on_jax("BlackJAX NUTS low-rank", "blackjax_hmc:low_rank"),
-    _on_jax("BlackJAX ChEES", "blackjax_hmc:chees"),
+    CHEES,
     _on_jax("BlackJAX NUTS dense", "blackjax_hmc:dense"),
     _on_jax("BlackJAX NUTS diagonal", "blackjax_hmc:diagonal"),
     _on_jax("BlackJAX adjusted MCLMC", "blackjax_hmc:mclmc"),
-    _on_jax("NumPyro NUTS", "numpyro_hmc:settings"),
+    NUMPYRO,
     Contestant("nutpie", "peers.nutpie_hmc:settings", "nutpie", ONE_BLAS_THREAD),
 ]
 
 
 def run(bench: Bench, problems: list[str]) -> Record:
     results = {}
-    end = time.monotonic() + GPU_BUDGET
+    end = bench.started + GPU_BUDGET
     for done, problem in enumerate(problems):
         share = (end - time.monotonic()) / (len(problems) - done) if bench.options.gpu else None
         results[problem] = _contest(bench, problem, share)
@@ -51,11 +54,13 @@ def _contest(bench: Bench, problem: str, seconds: float | None) -> Record:
     common = {"problem": problem, "seeds": bench.options.seeds}
     entrants = bench.chosen(PEERS)
     if bench.options.gpu:
-        installed = bench.describe()
-        entrants = [peer for peer in entrants if peer.name.split()[0].lower() in installed]
+        installed = [peer for peer in entrants if peer.name.split()[0].lower() in bench.machine]
+        entrants = sorted(installed, key=lambda peer: peer not in (NUMPYRO, CHEES))
 
     def enter(task: str, who: Contestant, cap: float, **arguments: object) -> Record:
         start = time.monotonic()
+        if start > end:
+            return {who.name: {"note": "not run, for lack of time"}}
         records = bench.call(task, who, min(cap, end - start), **common, **arguments)
         results = by_setting(who, records)
         for name, result in results.items():
@@ -74,14 +79,14 @@ def _contest(bench: Bench, problem: str, seconds: float | None) -> Record:
 
     ours = {} if bench.options.check else enter("hmc:ours", OURS, OUR_CAP)
     target = max(ESS, ours.get(OURS.name, {}).get("ess", 0))
-    peers = {
-        name: _at_ess(result, target) if "saved" in result else result
-        for name, result in bench.peers(problem, measure_peers).items()
-    }
+    measured = bench.peers(problem, measure_peers)
+    peers = {name: _at_ess(result, target) for name, result in measured.items()}
     leader = best(peers, "per_ess")[1]
     if bench.options.check and leader:
         who = next(peer for peer in PEERS if peer.name == leader["contestant"])
-        ours = enter("hmc:stand_in", who, CAP, setting=leader["setting"], draws=leader["draws"])
+        ours = enter(
+            "hmc:stand_in", who, CAP, setting=leader["setting"], draws=round(leader["draws"])
+        )
     return {"ours": ours, "peers": peers}
 
 
@@ -97,14 +102,15 @@ def _medians(runs: list[Record]) -> Record:
 
 
 def _at_ess(result: Record, ess: float) -> Record:
-    """A saved peer's figures, had it sampled on to `ess` after the same warm-up."""
-    if "rate" not in result:
+    """A peer's figures had it sampled to `ess` after the same warm-up, if it was far from that."""
+    if "rate" not in result or 1 / SAME_ESS < result["ess"] / ess < SAME_ESS:
         return result
     share = result["warmup_evaluations"] / result["evaluations"]
     factor = share + (1 - share) * ess / result["ess"]
     per_ess = result["per_ess"] * result["ess"] * factor / ess
     scaled = {key: result[key] * factor for key in ("seconds", "evaluations")}
-    return result | scaled | {"ess": ess, "per_ess": per_ess, "rate": 1 / per_ess}
+    scaled["draws"] = round(result["draws"] * ess / result["ess"])
+    return result | scaled | {"ess": ess, "per_ess": per_ess, "rate": 1 / per_ess, "scaled": True}
 
 
 def _print(results: Record) -> None:
@@ -125,7 +131,7 @@ def _print(results: Record) -> None:
             ours = next(iter(result["ours"].values()), {})
             name, peer = best(result["peers"], key)
             ratios[problem] = table.ratio(peer.get(key), ours.get(key))
-            name += " (saved)" if "saved" in peer else ""
+            name += "".join(f" ({mark})" for mark in ("saved", "scaled") if mark in peer)
             figure = number(ratios[problem], "×")
             rows.append([table.label(problem), figure, *cells(ours), name, *cells(peer)])
         ours_header = [f"our {header[0]}", *header[1:]]

@@ -12,7 +12,7 @@ SHORTLIST = 256
 def smallest_ess(chains: Mapping[str, np.ndarray]) -> float:
     """The smallest bulk ESS over all parameters, of values and of squared deviations."""
     values = np.concatenate([np.reshape(x, (*x.shape[:2], -1)) for x in chains.values()], axis=2)
-    if not np.isfinite(values).all() or (values.std(axis=1) == 0).all(axis=0).any():
+    if not np.isfinite(values).all():
         return 0.0
     squares = (values - values.mean(axis=(0, 1))) ** 2
     return float(min(np.min(_bulk_ess(_shortlist(x))) for x in (values, squares)))
@@ -33,9 +33,10 @@ def _shortlist(draws: np.ndarray) -> np.ndarray:
     if draws.shape[2] <= SHORTLIST:
         return draws
     length = draws.shape[1]
-    centred = (draws - draws.mean(axis=(0, 1))).astype(np.float32)
+    mean = draws.mean(axis=(0, 1))
     size = fft.next_fast_len(2 * length, real=True)
-    power = sum(np.abs(fft.rfft(chain, size, axis=0)) ** 2 for chain in centred)
+    centred = ((chain - mean).astype(np.float32) for chain in draws)
+    power = sum(np.abs(fft.rfft(chain, size, axis=0, workers=-1)) ** 2 for chain in centred)
     covariance = fft.irfft(power, size, axis=0)[: length - length % 2]
     pairs = (covariance[0::2] + covariance[1::2]) / covariance[0]
     times = np.minimum.accumulate(pairs.clip(min=0), axis=0).sum(axis=0)
