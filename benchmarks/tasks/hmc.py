@@ -19,8 +19,10 @@ from benchmarks.worker import Record, age, prepared_data, report, resolve, timed
 COLD_ESS = 1000
 PILOT_DRAWS = 1000
 MAX_DRAWS = 100_000
+MAX_VALUES = 10**8  # draws times parameters, which bounds the memory
 TRUSTED_ESS = 100  # a pilot with less says too little to be scaled up
-FAR_BEHIND = 2.0  # times the leading peer's warm time
+# Times the leading peer's warm time. A pilot gets more room, because a short run understates ESS.
+BEHIND, FAR_BEHIND = 1.6, 2.5
 CHEAP = 0.3  # seconds; a shorter pilot is too noisy to drop a setting by
 PATIENCE = 20  # seconds of warm runs after which a peer gets no more seeds
 
@@ -80,7 +82,7 @@ def peer(entry: str, problem: str, seeds: int, target: float, leaders: Record) -
         report(setting=setting)
         run, compiling = timed(compile_)
         setup = shared + compiling
-        with _deadline(max(best_cold - setup, 2 * FAR_BEHIND * per_ess * target, 3)):
+        with _deadline(max(best_cold - setup, 1.5 * FAR_BEHIND * per_ess * target, 3)):
             outcome, seconds = timed(run, 0, PILOT_DRAWS)
         pilot = _judge(problem, outcome, seconds)
 
@@ -91,7 +93,7 @@ def peer(entry: str, problem: str, seeds: int, target: float, leaders: Record) -
         if (behind > FAR_BEHIND and expected > CHEAP) or draws > MAX_DRAWS:
             report(note=f"dropped after a pilot with ESS {pilot['ess']:.0f}, {behind:.1f}× behind")
         else:
-            runs = _warm_runs(run, problem, seeds, target, pilot)
+            runs = _warm_runs(run, problem, seeds, target, pilot, per_ess)
             per_ess = min(per_ess, 1 / max(median(map(_rate, runs)), 1e-9))
 
         # The pilot was the first call; lengthen or shorten its sampling to give COLD_ESS.
@@ -104,14 +106,22 @@ def peer(entry: str, problem: str, seeds: int, target: float, leaders: Record) -
 
 
 def _warm_runs(
-    run: Callable[[int, int], Run], problem: str, seeds: int, target: float, pilot: Record
+    run: Callable[[int, int], Run],
+    problem: str,
+    seeds: int,
+    target: float,
+    pilot: Record,
+    lead: float,
 ) -> list[Record]:
+    """Runs to about ESS `target`; fewer if they are slow, or behind `lead` seconds per ESS."""
+    most = min(MAX_DRAWS, MAX_VALUES // _referee(problem).start().size)
     runs: list[Record] = []
     for seed in range(1, seeds + 1):
-        draws = min(_draws_for(target, runs or [pilot]), MAX_DRAWS)
+        draws = min(_draws_for(target, runs or [pilot]), most)
         runs.append(_judge(problem, *timed(run, seed, draws)))
         report(run=runs[-1])
-        if sum(each["seconds"] for each in runs) > PATIENCE:
+        spent = sum(each["seconds"] for each in runs)
+        if spent > PATIENCE or (spent > 2 and max(map(_rate, runs)) * lead * BEHIND < 1):
             break
     return runs
 
