@@ -1,0 +1,10 @@
+"""Inference engines on flat arrays, usable without a model.
+
+They know no names, print nothing and change no global setting: turn on JAX's 64-bit mode
+yourself, or reach them as ``jaxstat.samplers``.
+"""
+
+from samplers import diagnostics, hmc, minimise, runtime
+from samplers.target import NaNError, NoSupportError, Target
+
+__all__ = ["NaNError", "NoSupportError", "Target", "diagnostics", "hmc", "minimise", "runtime"]

@@ -1,0 +1,46 @@
+"""`fit` and `fit_map`."""
+
+import numbers
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from jaxstat.fitting.result import Fit
+from jaxstat.model import Model
+from jaxstat.model.views import bounded_view
+from jaxstat.results.base import warn
+from samplers.minimise import minimise
+
+
+def fit(
+    model: Model, start: Mapping[str, Any] | None = None, *, starts: int | Literal["auto"] = "auto"
+) -> Fit:
+    """Maximise the likelihood. Priors only bound the parameters.
+
+    Parameters
+    ----------
+    start : dict, optional
+        Where to begin, for any of the parameters. The default is the middle of each prior.
+    starts : int or "auto"
+        How many descents to make: the first from `start`, the rest from a fixed set of points
+        spread over the parameters' ranges. 1 is a local fit.
+    """
+    return _fit(model, start, starts, use_priors=False)
+
+
+def fit_map(
+    model: Model, start: Mapping[str, Any] | None = None, *, starts: int | Literal["auto"] = "auto"
+) -> Fit:
+    """Maximise the likelihood times the priors, in the parameters as written. See `fit`."""
+    return _fit(model, start, starts, use_priors=True)
+
+
+def _fit(model: Model, start: Mapping[str, Any] | None, starts: Any, use_priors: bool) -> Fit:
+    if starts != "auto" and not (isinstance(starts, numbers.Integral) and int(starts) >= 1):
+        raise ValueError(f"starts is {starts!r}. Pass 'auto' or a whole number, 1 or more.")
+    view = bounded_view(model, start, use_priors)
+    with view.explaining():
+        search = minimise(view.target, starts=starts, trust_start=view.trust_start)
+    result = Fit(view, search, use_priors)
+    if result.problem:
+        warn(result.problem)
+    return result

@@ -1,0 +1,114 @@
+"""Profile intervals of a fit."""
+
+import functools
+import math
+from statistics import NormalDist
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxstat.model.coordinates import flat_values
+from jaxstat.model.layout import Layout
+from jaxstat.model.views import Args, View
+from jaxstat.results import Interval
+from jaxstat.results.base import warn
+from samplers.minimise import BetterMinimum, Minimum, Quantity, Search, profile_range, refine
+from samplers.minimise.profile import End
+
+
+def profile_interval(
+    view: View, search: Search, position: int, level: float, kind: str
+) -> Interval:
+    """The interval of one element, around every known minimum that is good enough to count."""
+    elements, target = view.model._elements, view.target
+    name, period = elements.names[position], elements.period[position]
+    tail = (1 - level) / 2 if kind == "two-sided" else 1 - level
+    rise = NormalDist().inv_cdf(tail) ** 2 / 2
+    sides = {"two-sided": (-1, 1), "upper": (1,), "lower": (-1,)}[kind]
+    low, high = np.nan_to_num(
+        [elements.low[position], elements.high[position]],
+        nan=math.inf,
+        posinf=math.inf,
+        neginf=-math.inf,
+    )
+    open_ends = {
+        -1: End(-math.inf if low == math.inf else low, True, True),
+        1: End(high, True, True),
+    }
+    if period and kind != "two-sided":
+        raise ValueError(f"{name!r} is periodic, so it has no {kind} limit. Ask for 'two-sided'.")
+
+    def ends_around(minimum: Minimum) -> tuple[End, End]:
+        which = _coordinate(view, minimum, position)
+        found = profile_range(target, minimum, which, best.value + rise, sides)
+        ends = open_ends | dict(zip(sides, found, strict=True))
+        shift = 0.0
+        if period:  # Lay all pieces on the turn around the best fit.
+            shift = period * round((minimum.x[which] - best.x[which]) / period)
+        return tuple(ends[side]._replace(position=ends[side].position - shift) for side in (-1, 1))  # type: ignore[return-value]
+
+    best = search.best
+    for _ in range(10):
+        try:
+            rivals = [refine(target, o.x) for o in search.others if o.value < best.value + rise]
+            pieces = _merged([ends_around(minimum) for minimum in (best, *rivals)])
+            break
+        except BetterMinimum as better:
+            best = refine(target, better.x)
+    else:
+        raise ValueError(f"The likelihood keeps rising along {name!r}, so it has no interval.")
+
+    if best is not search.best:
+        warn(
+            f"Profiling {name!r} found a better fit, at {elements.describe(view.values(best.x[None])[0])}. "
+            "The interval is around that one; fit again with it as the start."
+        )
+    elif not all(end.converged for piece in pieces for end in piece):
+        warn(
+            f"A fit at an end of the interval of {name!r} did not converge, so it may be too short."
+        )
+    segments = [(lower.position, upper.position) for lower, upper in pieces]
+    at_bounds = pieces[0][0].at_bound, pieces[-1][1].at_bound
+    return Interval.of(segments, level, kind, at_bounds, (low, high) if period else None)
+
+
+def jacobian(view: View, minimum: Minimum) -> np.ndarray:
+    """The derivatives of the values by the coordinates, in each of which they are near linear."""
+    target, x = view.target, minimum.x
+    steps = 1e-6 * np.diag(np.fmin(minimum.errors, target.scale))
+    above, below = (np.clip(x + sign * steps, target.low, target.high) for sign in (1, -1))
+    return (view.values(above) - view.values(below)).T / (above - below).diagonal()
+
+
+def _merged(pieces: list[tuple[End, End]]) -> list[tuple[End, End]]:
+    merged: list[tuple[End, End]] = []
+    for lower, upper in sorted(pieces):
+        if merged and lower.position <= merged[-1][1].position:
+            merged[-1] = merged[-1][0], max(merged[-1][1], upper)
+        else:
+            merged.append((lower, upper))
+    return merged
+
+
+def _coordinate(view: View, minimum: Minimum, position: int) -> Any:
+    """The coordinate that is this element, or the quantity to profile if there is none."""
+    model = view.model
+    (matches,) = np.nonzero(model._coordinates.element == position)
+    if matches.size:
+        return int(matches[0])
+    tether = view.target.cache.setdefault(
+        "tether", functools.partial(_tether, model._layout, model._elements.positions)
+    )
+    gradient = jacobian(view, minimum)[position]
+    return Quantity(
+        lambda x: view.values(x[None])[0, position], gradient, tether, np.int32(position)
+    )
+
+
+def _tether(
+    layout: Layout, positions: dict[str, np.ndarray], x: jax.Array, args: Args, extra: Any
+) -> jax.Array:
+    position, goal, stiffness = extra
+    value = flat_values(layout.place(x, args.parameters)[0], positions)[position]
+    return -0.5 * stiffness * (value - goal) ** 2

@@ -1,0 +1,112 @@
+"""The flat order of a model's free elements, which results use."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from jaxstat.model.entries import Entry, fixed_value
+from jaxstat.model.names import Named, label, parse
+
+
+class Elements:
+    """The free elements of all parameters, in the order given and arrays in C order."""
+
+    def __init__(self, entries: Mapping[str, Entry]) -> None:
+        self.entries = entries
+        self.shapes = {name: entry.shape for name, entry in entries.items()}
+        # The flat position of each element; -1 for one that is fixed.
+        self.positions: dict[str, np.ndarray] = {}
+        self.size = 0
+        for name, entry in entries.items():
+            free = entry.free
+            self.positions[name] = np.where(
+                free, self.size + free.cumsum().reshape(free.shape) - 1, -1
+            )
+            self.size += int(free.sum())
+        self.varying = [name for name, entry in entries.items() if entry.free.any()]
+        self.low = self.flatten({name: entry.low for name, entry in entries.items()})
+        self.high = self.flatten({name: entry.high for name, entry in entries.items()})
+        periodic = self.flatten({name: entry.periodic for name, entry in entries.items()})
+        self.period = np.where(periodic, self.high - self.low, 0)
+
+    @functools.cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(
+            label(name, self.shapes[name], position)
+            for name in self.varying
+            for position in np.flatnonzero(self.positions[name] >= 0)
+        )
+
+    def flatten(self, values: Mapping[str, Any]) -> np.ndarray:
+        """Values by name as one flat array, with NaN for those not given."""
+        flat = np.full(self.size + 1, np.nan)  # Fixed elements land on the spare one.
+        for name, value in values.items():
+            flat[self.positions[name]] = value
+        return flat[:-1]
+
+    def unflatten(self, flat: np.ndarray, fill: Any = None) -> Named:
+        """Arrays by name from the last axis of `flat`, for the parameters that vary.
+
+        Fixed elements of those arrays hold `fill`, or else their values.
+        """
+        arrays = {}
+        for name in self.varying:
+            positions, pins = self.positions[name], self.entries[name].pins
+            if pins is None:
+                first = positions.flat[0]
+                part = flat[..., first : first + positions.size]
+                arrays[name] = part.reshape(flat.shape[:-1] + positions.shape)
+            else:
+                arrays[name] = np.where(
+                    positions < 0, pins if fill is None else fill, flat[..., positions]
+                )
+        return Named(arrays, flat.ndim - 1)
+
+    def point(self, flat: np.ndarray) -> Named:
+        """Every parameter at one point, the fixed ones too."""
+        return Named(
+            {name: entry.pins for name, entry in self.entries.items()} | self.unflatten(flat)
+        )
+
+    def read(self, values: Mapping[str, Any], what: str) -> dict[str, np.ndarray]:
+        """Whole arrays from a user's dict of names or elements' names; NaN where it is silent."""
+        if not isinstance(values, Mapping):
+            raise TypeError(f"{what} must be a dict by parameter name, not {values!r}.")
+        arrays: dict[str, np.ndarray] = {}
+        for key, value in values.items():
+            name, index = parse(key, self.shapes)
+            array = arrays.setdefault(name, np.full(self.shapes[name], np.nan))
+            number = fixed_value(key, value)
+            if number.shape not in ((), array[index].shape):
+                raise ValueError(
+                    f"{what} gives {key!r} the shape {number.shape}, but it has {array[index].shape}."
+                )
+            array[index] = number
+        return arrays
+
+    def find(self, name: str) -> np.ndarray:
+        """The flat positions of a name, in its shape."""
+        key, index = parse(name, self.shapes)
+        positions = self.positions[key][index]
+        if (positions < 0).any():
+            raise ValueError(
+                f"{name!r} is fixed, in whole or in part. Ask for what is free to vary."
+            )
+        return positions
+
+    def wrap(self, flat: np.ndarray) -> np.ndarray:
+        """Bring periodic values back between their bounds."""
+        columns = np.flatnonzero(self.period)
+        if columns.size:
+            flat, low = flat.copy(), self.low[columns]
+            flat[..., columns] = low + (flat[..., columns] - low) % self.period[columns]
+        return flat
+
+    def describe(self, flat: np.ndarray, most: int = 12) -> str:
+        """A point, for an error message."""
+        pairs = [
+            f"{name}={value:.6g}" for name, value in zip(self.names[:most], flat, strict=False)
+        ]
+        return ", ".join(pairs) + (", ..." if flat.size > most else "")

@@ -1,0 +1,59 @@
+"""Maps between the real line and an interval, for NumPy and for JAX.
+
+Which ends are finite is known before tracing, so only the formulae in use are compiled.
+"""
+
+from typing import Any
+
+import numpy as np
+
+NEITHER, LOW, HIGH, BOTH = range(4)
+
+
+def finite_ends(low: Any, high: Any) -> np.ndarray:
+    """The code of each element's kind of interval. NaN counts as finite."""
+    return (LOW * ~np.isinf(low) + HIGH * ~np.isinf(high)).astype(np.int8)
+
+
+def to_bounded(xp: Any, y: Any, low: Any, high: Any, ends: np.ndarray) -> tuple[Any, Any]:
+    """Points of the intervals, and the logarithm of each one's derivative."""
+    x, log_slope = y, xp.zeros_like(y)
+    for kind in (LOW, HIGH, BOTH):
+        here = ends == kind
+        if here.all():
+            return _MAPS[kind](xp, y, low, high)
+        if here.any():
+            safe = xp.where(here, y, 0), xp.where(here, low, 0), xp.where(here, high, 1)
+            part, part_slope = _MAPS[kind](xp, *safe)
+            x, log_slope = xp.where(here, part, x), xp.where(here, part_slope, log_slope)
+    return x, log_slope
+
+
+def to_unbounded(xp: Any, x: Any, low: Any, high: Any, ends: np.ndarray) -> Any:
+    """The inverse of `to_bounded`."""
+    if not ends.any():
+        return x
+    above = xp.log(xp.where(ends & LOW, x - low, 1))
+    below = xp.log(xp.where(ends & HIGH, high - x, 1))
+    return xp.where(ends == NEITHER, x, above - below)
+
+
+def _above(xp: Any, y: Any, low: Any, high: Any) -> tuple[Any, Any]:
+    return low + xp.exp(y), y
+
+
+def _below(xp: Any, y: Any, low: Any, high: Any) -> tuple[Any, Any]:
+    return high - xp.exp(-y), -y
+
+
+def _between(xp: Any, y: Any, low: Any, high: Any) -> tuple[Any, Any]:
+    """The logistic map, measured from the nearest of the ends and the middle to keep digits."""
+    width, size = high - low, xp.where(y < 0, -y, y)
+    tail = xp.exp(-size)
+    gap = width * tail / (1 + tail)
+    middle = (low + high) / 2 + width / 2 * xp.tanh(y / 2)
+    x = xp.where(size < 1, middle, xp.where(y < 0, low + gap, high - gap))
+    return x, xp.log(width) - size - 2 * xp.log1p(tail)
+
+
+_MAPS = {LOW: _above, HIGH: _below, BOTH: _between}

@@ -1,0 +1,95 @@
+"""Users' functions, traced once, with JAX's errors put in plain words."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+
+from jaxstat.model.names import suggestion
+from samplers.runtime.graph import Graph
+
+_CAUSES: dict[type[Exception], str] = {
+    jax.errors.TracerArrayConversionError: (
+        "hands a parameter or data to NumPy or SciPy, which JAX cannot follow. Use jax.numpy "
+        "(jnp.exp, not np.exp) and jax.scipy, and index a NumPy array as jnp.asarray(array)[index]"
+    ),
+    jax.errors.TracerBoolConversionError: (
+        "branches on a parameter or data with `if`, `while`, `and`, `or`, `min` or `max`. "
+        "Use jnp.where(condition, a, b), with & and | to join conditions"
+    ),
+    jax.errors.NonConcreteBooleanIndexError: (
+        "selects with a boolean mask, which makes an array of unknown length. "
+        "Use jnp.where(mask, terms, 0), or select before building the model"
+    ),
+    jax.errors.TracerIntegerConversionError: (
+        "uses a parameter or data as a length or a Python index. "
+        "Take lengths from array shapes, or let the function close over the number"
+    ),
+    jax.errors.ConcretizationTypeError: (
+        "needs a parameter or data as a plain Python number, as float(), int() and the math "
+        "module do. Use jax.numpy functions, and take lengths from array shapes"
+    ),
+}
+UNTRACEABLE = tuple(_CAUSES)
+
+
+def signature(tree: Any) -> tuple[Any, ...]:
+    """What decides whether a trace, or compiled code, can be used again."""
+    leaves, structure = jax.tree.flatten(tree)
+    return structure, *((leaf.shape, leaf.dtype.kind) for leaf in leaves)
+
+
+class Snapshot:
+    """A function as it was when first called with arguments of these shapes."""
+
+    def __init__(self, function: Callable[..., Any], title: str) -> None:
+        if not callable(function):
+            raise TypeError(f"{title} must be a function, not {function!r}.")
+        self._function, self.title = function, title
+        self._graphs: dict[tuple[Any, ...], Graph] = {}
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.graph(*arguments)(*arguments)
+
+    def result(self, *arguments: Any) -> Any:
+        """The shapes of what the function returns."""
+        return self.graph(*arguments).result
+
+    def require_scalar(self, *arguments: Any) -> None:
+        """Trace the function, and refuse it unless it returns one real number."""
+        result = self.result(*arguments)
+        if not isinstance(result, jax.ShapeDtypeStruct):
+            got = "nothing" if result is None else f"a {type(result).__name__}"
+            raise TypeError(f"{self.title} must return a scalar, but returns {got}.")
+        if result.shape:
+            raise ValueError(
+                f"{self.title} must return a scalar, but returns an array of shape "
+                f"{result.shape}. Add up its terms with .sum()."
+            )
+        if result.dtype.kind not in "fi":
+            raise TypeError(
+                f"{self.title} must return a real scalar, but returns {result.dtype}. "
+                "For a condition, return jnp.where(allowed, 0.0, -jnp.inf)."
+            )
+
+    def graph(self, *arguments: Any) -> Graph:
+        """The operations of the function on arguments of these shapes."""
+        key = signature(arguments)
+        if key not in self._graphs:
+            shapes = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype), arguments)
+            try:
+                self._graphs[key] = Graph(self._function, *shapes, afresh=True)
+            except UNTRACEABLE as error:
+                cause = next(text for kind, text in _CAUSES.items() if isinstance(error, kind))
+                raise TypeError(f"{self.title} {cause}.") from error
+            except KeyError as error:
+                raise self._unknown_key(error, arguments) from error
+        return self._graphs[key]
+
+    def _unknown_key(self, error: KeyError, arguments: tuple[Any, ...]) -> ValueError:
+        known = [key for argument in arguments if isinstance(argument, dict) for key in argument]
+        key = error.args[0] if error.args else None
+        return ValueError(
+            f"{self.title} asks for {key!r}, which is not among the parameters"
+            f"{' or data' if len(arguments) > 1 else ''} that it is given. {suggestion(key, known)}"
+        )

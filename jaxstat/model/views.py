@@ -1,0 +1,204 @@
+"""A model as an engine's `Target`: with true bounds for fits, and unbounded for HMC."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxstat.model import data as datasets
+from jaxstat.model.layout import Layout, LayoutArgs
+from jaxstat.model.model import Model, total_log_likelihood
+from jaxstat.model.names import listing
+from jaxstat.model.snapshot import Snapshot
+from samplers import NaNError, NoSupportError, Target
+
+
+class Args(NamedTuple):
+    """What reaches a model's compiled code as arguments."""
+
+    parameters: LayoutArgs
+    data: Any
+    weights: Any  # Of hierarchical coordinates; None where coordinates are bounded.
+
+
+class _Terms(NamedTuple):
+    """The functions of a target. They hold no data, so caching them keeps none alive."""
+
+    layout: Layout
+    likelihood: Snapshot
+    prior: Snapshot | None
+    use_priors: bool
+
+    def log_likelihood(self, x: jax.Array, args: Args) -> jax.Array:
+        p, _ = self.layout.place(x, args.parameters, args.weights)
+        return total_log_likelihood(self.likelihood, self.layout, p, args.parameters, args.data)
+
+    def log_prior(self, x: jax.Array, args: Args) -> jax.Array:
+        p, placed = self.layout.place(x, args.parameters, args.weights)
+        extra = jnp.zeros(()) if self.prior is None else jnp.asarray(self.prior(p), float)
+        if not self.use_priors:
+            return jnp.where(extra > -jnp.inf, 0.0, jax.lax.stop_gradient(extra))
+        total = sum(part.log_prior for part in placed)
+        if args.weights is not None:
+            total += sum(part.log_jacobian for part in placed)
+        return jnp.where(extra == -jnp.inf, extra, total + extra)
+
+
+@dataclass(frozen=True)
+class View:
+    """A target, and the way back from its coordinates to the user's values."""
+
+    model: Model
+    target: Target
+    values: Callable[[np.ndarray], np.ndarray]  # From rows of coordinates to rows of values.
+    trust_start: bool  # Whether the user chose all of the start.
+
+    @contextlib.contextmanager
+    def explaining(self) -> Iterator[None]:
+        """Restate an engine's errors in the user's names."""
+        try:
+            yield
+        except NaNError as error:
+            raise ValueError(self._explain_nan(error)) from None
+        except NoSupportError as error:
+            culprit = (
+                "log-likelihood" if self.model._prior is None else "log-likelihood or log_prior"
+            )
+            raise ValueError(
+                f"The {culprit} is -inf everywhere that was tried: at {self._at(self.target.start)} "
+                f"and {error.tried} other points. Check that the model can produce the data (no "
+                "counts where the rate is zero, say), or pass start= with a point that is allowed."
+            ) from None
+
+    def _at(self, x: np.ndarray) -> str:
+        return self.model._elements.describe(self.values(x[None])[0])
+
+    def _explain_nan(self, error: NaNError) -> str:
+        where = self._at(error.position)
+        missing = list(datasets.nan_entries(self.model._data).values())
+        hint = f" The data hold NaN too, first at {missing[0]}." if missing else ""
+        if error.gradient is None:
+            culprit = (
+                "log-likelihood" if self.model._prior is None else "log-likelihood or log_prior"
+            )
+            return (
+                f"The {culprit} is NaN at {where}. Bound the parameters to where it is defined, or "
+                f"return -inf elsewhere with jnp.where(allowed, value, -jnp.inf).{hint}"
+            )
+        positions = self.model._coordinates.element[error.gradient]
+        names = [self.model.names[position] for position in positions if position >= 0]
+        return (
+            f"The gradient{f' with respect to {listing(names)}' if names else ''} is NaN at {where}, "
+            "though the value is finite. The usual causes are sqrt, a norm or a power at 0, and a "
+            "jnp.where whose unused branch is NaN or infinite: give that branch a safe argument "
+            f"with a second jnp.where.{hint}"
+        )
+
+
+def bounded_view(model: Model, start: Mapping[str, Any] | None, use_priors: bool) -> View:
+    """The view for fits. With `use_priors` they count, but with no Jacobian."""
+    coordinates = _coordinates(model)
+    wanted = _wanted(model, start)
+    rows = coordinates.centre + np.outer([0, 0, -1, 1], coordinates.width)
+    overruled = np.where(np.c_[[True, False, False, False]], wanted, np.nan)
+    first, _, lower, upper = coordinates.convert(rows, wanted=overruled).box
+    _require_inside(model, first, wanted)
+
+    def spread(unit: np.ndarray) -> np.ndarray:
+        return coordinates.convert(coordinates.spread(unit)).box
+
+    target = _target(model, "map" if use_priors else "fit", use_priors, None, first, spread)
+    scale = np.where(upper != lower, np.abs(upper - lower) / 2, 1)
+    target = replace(target, scale=scale, low=coordinates.low, high=coordinates.high)
+    return View(model, target, coordinates.values, not np.isnan(wanted).any())
+
+
+def unbounded_view(
+    model: Model, start: Mapping[str, Any] | None, weights: np.ndarray | None = None
+) -> View:
+    """The view for gradient samplers: the posterior on the real line, with its Jacobian."""
+    coordinates = _coordinates(model)
+    wanted = _wanted(model, start)
+    weights = np.ones(coordinates.size) if weights is None else weights
+    first = coordinates.convert(coordinates.centre[None], weights, wanted[None])
+    _require_inside(model, first.box[0], wanted)
+    inside = np.isfinite(first.unbounded[0])
+    centre = np.where(inside, first.unbounded[0], coordinates.centre)
+    guessed = inside & (first.unbounded[0] != coordinates.centre) | _guessed(model, wanted)
+
+    def spread(unit: np.ndarray) -> np.ndarray:
+        """A guess may be right to a factor of two or to many digits, so try both."""
+        points = coordinates.spread(unit)
+        nearness = np.minimum(np.geomspace(1e2, 1e-10, len(unit)), 1)[:, None]
+        near = centre + nearness * (points - coordinates.centre)
+        return np.where(guessed & (np.arange(len(unit)) % 4 == 0)[:, None], near, points)
+
+    def values(rows: np.ndarray) -> np.ndarray:
+        return coordinates.convert(rows, weights).values
+
+    target = _target(model, "posterior", True, weights, centre, spread)
+    return View(model, target, values, bool(inside.all()) and not np.isnan(wanted).any())
+
+
+def _coordinates(model: Model) -> Any:
+    if not isinstance(model, Model):
+        raise TypeError(f"Expected js.Model(log_likelihood, parameters, data), not {model!r}.")
+    return model._coordinates
+
+
+def _guessed(model: Model, wanted: np.ndarray) -> np.ndarray:
+    return ~np.isnan(np.append(wanted, np.nan)[model._coordinates.element])
+
+
+def _target(
+    model: Model,
+    purpose: str,
+    use_priors: bool,
+    weights: np.ndarray | None,
+    start: np.ndarray,
+    spread: Callable[[np.ndarray], np.ndarray],
+) -> Target:
+    coordinates = model._coordinates
+    terms = _Terms(model._layout, model._likelihood, model._prior, use_priors)
+    args = Args(coordinates.args, model._device_data, weights)
+    everywhere = np.full(coordinates.size, np.inf)
+    return Target(
+        terms.log_likelihood,
+        terms.log_prior,
+        args,
+        start,
+        coordinates.width,
+        spread,
+        -everywhere,
+        everywhere,
+        coordinates.period,
+        model._cache(purpose, args),
+    )
+
+
+def _wanted(model: Model, start: Mapping[str, Any] | None) -> np.ndarray:
+    """The values that the user asked to start from, flat, with NaN for the rest."""
+    elements, given = model._elements, model._coordinates.given
+    if start is None:
+        return given
+    asked = elements.flatten(elements.read(start, "start"))
+    outside = ((asked < elements.low) | (asked > elements.high)) & (elements.period == 0)
+    for position in np.flatnonzero(outside | np.isinf(asked)):
+        raise ValueError(
+            f"The start of {elements.names[position]!r} is {asked[position]:g}, outside its bounds "
+            f"[{elements.low[position]:g}, {elements.high[position]:g}]. Move it between them."
+        )
+    return np.where(np.isnan(asked), given, asked)
+
+
+def _require_inside(model: Model, box: np.ndarray, wanted: np.ndarray) -> None:
+    coordinates = model._coordinates
+    if ((box < coordinates.low) | (box > coordinates.high)).any():
+        raise ValueError(
+            f"The start {model._elements.describe(wanted)} is outside the bounds that its "
+            "parameters set for each other. Move it inside them."
+        )

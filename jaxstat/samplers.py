@@ -1,0 +1,11 @@
+"""The `samplers` package under its public name, submodules included."""
+
+import sys
+
+from samplers import NaNError, NoSupportError, Target, diagnostics, hmc, minimise, runtime
+
+__all__ = ["NaNError", "NoSupportError", "Target", "diagnostics", "hmc", "minimise", "runtime"]
+
+for _name, _module in list(sys.modules.items()):
+    if _name.startswith("samplers."):
+        sys.modules[f"jaxstat.{_name}"] = _module

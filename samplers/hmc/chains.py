@@ -1,0 +1,85 @@
+"""Runs the compiled kernels for a set of chains."""
+
+import math
+
+import numpy as np
+
+from samplers.hmc.kernel import Mode, Rows, hmc_kernel
+from samplers.hmc.metric import MOST_DENSE, Metric
+from samplers.hmc.nuts import nuts_kernel
+from samplers.hmc.tuning import Tuning
+from samplers.periodic import unwrap
+from samplers.runtime.device import Device, float_type
+from samplers.runtime.seeds import normal_noise
+from samplers.target import Target
+
+_GOLDEN = (math.sqrt(5) - 1) / 2
+
+
+class Chains:
+    """The shapes of a run, which fix what is compiled, and the calls that use them."""
+
+    def __init__(self, target: Target, count: int, device: Device) -> None:
+        self.target, self.count, self.device = target, count, device
+        most = count if device.accelerator else min(count // 2, device.lanes)
+        self.width = device.width(target.footprint + 8 * target.size, most)
+        # The most transitions in one call: its results should stay in a cache.
+        self.capacity = int(np.clip(2**18 // (self.width * target.size), 4, 64))
+        # A low-rank metric should cost no more than about as much as a gradient.
+        affordable = 2 ** int(np.log2(np.clip(target.work / target.size, 16, 64)))
+        self.rank = target.size if target.size <= MOST_DENSE else affordable
+
+    def evaluate(self, points: np.ndarray) -> Rows:
+        """The density and gradient at each point, by the program that also samples."""
+        size, lanes = self.target.size, self.count
+        per_lane = min(-(-len(points) // lanes), self.capacity)
+        lanes = -(-len(points) // per_lane)
+        places = np.zeros((lanes, self.capacity, size), float_type())
+        places[:, :per_lane] = np.resize(points, (lanes, per_lane, size))
+        plan = np.ones(self.capacity + 2, np.int32)
+        plan[:2] = Mode.EVALUATE, per_lane
+        rows, _ = self.target.program(hmc_kernel, self.width, self.width)(
+            (
+                np.zeros((lanes, 2 * size + Rows.FIELDS)),
+                places,
+                np.zeros((lanes, self.capacity, 2)),
+            ),
+            Metric.diagonal(np.ones(size)).frame(self.rank),
+            plan,
+        )
+        return Rows(rows[:, :per_lane].reshape(lanes * per_lane, -1)[: len(points)])
+
+    def advance(
+        self, last: Rows, tuning: Tuning, length: int, mode: Mode, rng: np.random.Generator
+    ) -> tuple[Rows, np.ndarray]:
+        """`length` transitions of every chain, and the last NaN point that each one met."""
+        nuts = tuning.nuts and mode == Mode.SAMPLE
+        # On a CPU, NUTS chains side by side would all wait for the longest tree.
+        width = 1 if nuts and not self.device.accelerator else self.width
+        program = self.target.program(nuts_kernel if nuts else hmc_kernel, width, self.width)
+        frame = tuning.metric.frame(self.rank)
+        shape = (self.count, self.capacity, 1 if nuts else self.target.size)
+        parts, suspects = [], last.x
+        for done in range(0, length, self.capacity):
+            count = min(self.capacity, length - done)
+            steps, leaps = self._trajectories(tuning, rng)
+            numbers = rng.random((self.count, self.capacity, 2))
+            numbers[..., 1] = (tuning.step if nuts else steps) * (0.85 + 0.3 * numbers[..., 1])
+            noise = normal_noise(rng, shape, count, self.device)
+            plan = np.concatenate([[mode, count], leaps]).astype(np.int32)
+            rows, met = program((last.array, noise, numbers), frame, plan)
+            suspects = np.where((met != last.x).any(axis=1, keepdims=True), met, suspects)
+            parts.append(rows[:, :count])
+            last = Rows(rows[:, count - 1])
+        history = Rows(np.concatenate(parts, axis=1))
+        if self.target.period.any():
+            history.x[:] = unwrap(history.x, self.target.period)
+        return history, suspects
+
+    def _trajectories(self, tuning: Tuning, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+        """Steps and leaps whose durations vary evenly, so that no direction can resonate."""
+        phase = (rng.random() + _GOLDEN * np.arange(self.capacity)) % 1
+        jitter = 0.15 if tuning.duration < 2 * tuning.step else 0.4
+        durations = tuning.duration * (1 + jitter * (2 * phase - 1))
+        leaps = np.maximum(np.ceil(durations / tuning.step - 0.2), 1)
+        return durations / leaps, leaps

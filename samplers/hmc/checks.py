@@ -1,0 +1,87 @@
+"""Whether a set of draws can be trusted, and if not, why."""
+
+import enum
+from typing import NamedTuple
+
+import numpy as np
+
+from samplers.diagnostics import Summary, rhat_limit, summarise
+from samplers.hmc.chains import Chains
+from samplers.hmc.kernel import Outcome, Rows
+from samplers.target import check_defined, find_edge
+
+DIVERGENCE_RATE = 0.002  # The most divergent trajectories allowed for each effective draw.
+
+
+class Problem(enum.IntEnum):
+    """Why a run has not converged."""
+
+    NONE = 0
+    FEW_DRAWS = 1
+    RHAT = 2
+    STUCK = 3
+    DIVERGENCES = 4
+    IMPROPER = 5
+    INTERRUPTED = 6
+
+
+class Assessment(NamedTuple):
+    """The diagnostics of a set of draws."""
+
+    summary: Summary
+    rhat_limit: float
+    problem: Problem
+    shortfall: float  # The factor by which the number of draws probably must grow.
+
+
+def assess(
+    draws: np.ndarray, divergences: int, target_ess: float, superchains: int | None
+) -> Assessment:
+    """Judge draws shaped (chain, draw, parameter)."""
+    summary = summarise(draws, superchains=superchains)
+    limit = rhat_limit(draws.shape[2], superchains or 2 * len(draws))
+    ess = min(summary.ess_bulk.min(), summary.ess_tail.min(), summary.ess_folded.min())
+    excess = (summary.rhat.max() - 1) / (limit - 1)
+    failures = {
+        Problem.IMPROPER: run_off(draws[:, :: max(draws.shape[1] // 16, 1)]).any(),
+        Problem.DIVERGENCES: divergences > DIVERGENCE_RATE * max(ess, target_ess),
+        Problem.STUCK: _has_stuck_chain(draws),
+        Problem.RHAT: not excess <= 1,
+        Problem.FEW_DRAWS: not ess >= target_ess,
+    }
+    problem = next((problem for problem, failed in failures.items() if failed), Problem.NONE)
+    return Assessment(summary, limit, problem, max(target_ess / max(ess, 1e-3), excess))
+
+
+def run_off(draws: np.ndarray) -> np.ndarray:
+    """Which parameters only overflow or underflow has stopped."""
+    sizes = np.abs(draws)
+    largest, smallest = sizes.max(axis=(0, 1)), sizes.min(axis=(0, 1))
+    limits = np.finfo(draws.dtype)
+    vanishing = (smallest < limits.tiny**0.45) & (smallest > 0) & (largest > limits.tiny**0.3)
+    return ~(largest < limits.max**0.45) | vanishing
+
+
+def check_nan(chains: Chains, rows: Rows, suspects: np.ndarray) -> None:
+    """Raise `NaNError` if a point where a chain met NaN leads to an edge near the bulk."""
+    met = np.flatnonzero((rows.outcome == Outcome.NAN).any(axis=1))
+    met = met[np.isfinite(suspects[met]).all(axis=1)]
+    if not met.size:
+        return
+
+    def evaluate(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        found = chains.evaluate(points)
+        return found.log_density, found.gradient
+
+    inside, outside = find_edge(evaluate, rows.x[met, -1], suspects[met], halvings=32)
+    near = evaluate(inside)[0] > np.quantile(rows.log_density, 0.05) - 6
+    if near.any():
+        for point in zip(outside[near], *evaluate(outside[near]), strict=True):
+            check_defined(*point)
+
+
+def _has_stuck_chain(draws: np.ndarray) -> bool:
+    """Whether a chain stood still for a quarter of the run, and for 20 draws or more."""
+    span = max(draws.shape[1] // 4, 20)
+    some = draws[..., :8]
+    return bool((some[:, span:] == some[:, :-span]).all(axis=2).any())

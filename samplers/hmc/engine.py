@@ -1,0 +1,376 @@
+"""The HMC engine: climb to the bulk, tune, sample, and try harder when a check fails."""
+
+import enum
+import math
+import numbers
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from samplers.hmc.chains import Chains
+from samplers.hmc.checks import DIVERGENCE_RATE, Assessment, Problem, assess, check_nan, run_off
+from samplers.hmc.kernel import Mode, Outcome, Rows
+from samplers.hmc.starts import find_starts, rescue
+from samplers.hmc.tuning import MOST_LEAPS, Tuning, after_climb, after_window, metric_change
+from samplers.periodic import unwrap
+from samplers.runtime import Device, Verdict, current_device, run
+from samplers.runtime.seeds import as_seed, generator
+from samplers.target import Target
+
+EVALUATIONS_PER_ESS = 5000  # The default budget.
+_MOST_STORED = 2**28  # Numbers; beyond this, draws are thinned.
+_BLOCK_WORK = 2e9  # Numbers read in a block, which is a wait for Ctrl-C: well under a second.
+_MOST_SPLIT_CHAINS, _SUPERCHAINS = 32, 16
+_MOST_RETRIES = 4
+
+
+class Stage(enum.IntEnum):
+    CLIMB = 0
+    TUNE = 1
+    SAMPLE = 2
+    DONE = 3
+
+
+class Kept(NamedTuple):
+    """Draws made with one tuning. Each array is a block's, shaped (chain, draw, ...)."""
+
+    draws: tuple[np.ndarray, ...] = ()
+    densities: tuple[np.ndarray, ...] = ()  # The log density and log likelihood.
+    thinning: int = 1
+    transitions: int = 0  # Of each chain.
+    divergences: int = 0
+
+    def extended(self, draws: np.ndarray, rows: Rows) -> "Kept":
+        part = np.s_[:, -self.transitions % self.thinning :: self.thinning]
+        densities = np.stack([rows.log_density, rows.log_likelihood], axis=-1)
+        kept = Kept(
+            (*self.draws, np.ascontiguousarray(draws[part])),
+            (*self.densities, densities[part]),
+            self.thinning,
+            self.transitions + draws.shape[1],
+            self.divergences + int((rows.outcome == Outcome.DIVERGENT).sum()),
+        )
+        return kept.joined(2) if sum(d.size for d in kept.draws) > _MOST_STORED else kept
+
+    def joined(self, stride: int = 1) -> "Kept":
+        draws, densities = ((np.concatenate(blocks, axis=1)[:, ::stride],) for blocks in self[:2])
+        return self._replace(draws=draws, densities=densities, thinning=self.thinning * stride)
+
+
+class State(NamedTuple):
+    """All that a run knows."""
+
+    last: Rows  # Of each chain.
+    tuning: Tuning
+    evaluations: int
+    length: int  # Transitions in this round of a stage; for sampling, before the next check.
+    stage: Stage = Stage.CLIMB
+    rounds: int = 0  # Done in this stage.
+    retries: int = 0  # With this kernel.
+    blocks: int = 0
+    nans: int = 0
+    before: Rows | None = None  # The chains before the latest block.
+    latest: Rows | None = None
+    earlier: Rows | None = None  # The round of tuning before the latest.
+    suspects: np.ndarray | None = None
+    kept: Kept = Kept()
+    assessment: Assessment | None = None
+
+
+class Result(NamedTuple):
+    """A finished run. Arrays of draws are shaped (chain, draw, ...)."""
+
+    draws: np.ndarray
+    log_density: np.ndarray
+    log_likelihood: np.ndarray
+    converged: bool
+    problem: Problem
+    rhat: np.ndarray
+    rhat_limit: float
+    ess_bulk: np.ndarray
+    ess_tail: np.ndarray
+    divergences: int
+    nans: int  # Trajectories rejected for meeting NaN far from the bulk.
+    evaluations: int
+    kernel: str
+    metric: str
+    seed: int
+
+
+class HMC:
+    """The engine. See `sample` for the arguments."""
+
+    def __init__(
+        self,
+        target: Target,
+        *,
+        target_ess: float = 1000,
+        max_evaluations: float | None = None,
+        chains: int | None = None,
+        kernel: Literal["auto", "jittered", "nuts"] = "auto",
+        seed: Any = None,
+        observe: Callable[[np.ndarray], np.ndarray] | None = None,
+        trust_start: bool = True,
+        device: Device | None = None,
+    ) -> None:
+        device = device or current_device()
+        if chains is None:
+            chains = device.chains if target.size <= 1000 else device.chains // 2
+        _check_options(target, target_ess, max_evaluations, chains, kernel)
+        self.target_ess, self.kernel, self.trust_start = target_ess, kernel, trust_start
+        self.budget = max_evaluations or EVALUATIONS_PER_ESS * max(target_ess, 1000)
+        self.seed = as_seed(seed)
+        self.observe = observe or (lambda draws: unwrap(draws, target.period))
+        self.chains = Chains(target, chains, device)
+        self.superchains = _SUPERCHAINS if chains > _MOST_SPLIT_CHAINS else None
+
+    def init(self) -> State:
+        distinct = self.superchains or self.chains.count
+        with np.errstate(all="ignore"):
+            last, metric, spent = find_starts(
+                self.chains, distinct, generator(self.seed, 0), self.trust_start
+            )
+        return State(last, Tuning(metric, nuts=self.kernel == "nuts"), spent, length=4)
+
+    def block(self, state: State) -> State:
+        length = state.length
+        if state.stage == Stage.SAMPLE:
+            cost = self._cost(state)
+            most = min(
+                _BLOCK_WORK / (cost * self.chains.target.work), 2**23 / state.last.array.size
+            )
+            most = min(most, (self.budget - state.evaluations) / cost + 1)
+            length = min(length - state.kept.transitions, max(int(most), 4))
+        mode = Mode.CLIMB if state.stage == Stage.CLIMB else Mode.SAMPLE
+        rng = generator(self.seed, 2 * state.blocks + 1)
+        rows, suspects = self.chains.advance(state.last, state.tuning, length, mode, rng)
+        return state._replace(
+            last=Rows(rows.array[:, -1]),
+            before=state.last,
+            latest=rows,
+            suspects=suspects,
+            blocks=state.blocks + 1,
+            evaluations=state.evaluations + int(rows.leaps.sum()),
+            nans=state.nans + int((rows.outcome == Outcome.NAN).sum()),
+        )
+
+    def adapt(self, state: State) -> State:
+        assert state.before is not None and state.latest is not None
+        with np.errstate(all="ignore"):
+            if state.stage == Stage.SAMPLE:
+                return self._after_sampling(state, state.latest)
+            rng = generator(self.seed, 2 * state.blocks)
+            last, moved = rescue(state.before, state.latest, state.tuning.metric, rng)
+            if state.stage == Stage.CLIMB:
+                state = self._after_climbing(state, state.before, state.latest)
+            else:
+                state = self._after_tuning(state, state.latest, calm=not moved)
+        if state.evaluations > 0.9 * self.budget:
+            state = self._begin_sampling(state)
+        return state._replace(last=last)
+
+    def verdict(self, state: State) -> Verdict:
+        done = state.stage == Stage.DONE
+        sampled = state.kept.transitions / state.length if state.stage == Stage.SAMPLE else 0
+        return Verdict(
+            done, 1.0 if done else 0.05 * state.stage + 0.85 * sampled, state.evaluations
+        )
+
+    def result(self, state: State, interrupted: bool) -> Result:
+        """What a run has sampled. One that was interrupted in warm-up gives its latest round."""
+        kept, assessment = state.kept, state.assessment
+        if interrupted or assessment is None:
+            if kept.transitions < 4:
+                if state.latest is None:
+                    raise KeyboardInterrupt
+                kept = Kept().extended(state.latest.x, state.latest)
+            kept = kept.joined()
+            assessment = self._assess(kept)._replace(problem=Problem.INTERRUPTED)
+        summary, (densities,) = assessment.summary, kept.densities
+        return Result(
+            draws=self.observe(kept.draws[0]),
+            log_density=densities[..., 0],
+            log_likelihood=densities[..., 1],
+            converged=assessment.problem == Problem.NONE,
+            problem=assessment.problem,
+            rhat=summary.rhat,
+            rhat_limit=assessment.rhat_limit,
+            ess_bulk=summary.ess_bulk,
+            ess_tail=summary.ess_tail,
+            divergences=kept.divergences,
+            nans=state.nans,
+            evaluations=state.evaluations,
+            kernel="nuts" if state.tuning.nuts else "jittered",
+            metric=state.tuning.metric.kind,
+            seed=self.seed,
+        )
+
+    def _after_climbing(self, state: State, before: Rows, rows: Rows) -> State:
+        rounds = state.rounds + 1
+        tuning = after_climb(state.tuning, before, rows, self.chains.rank, min(rounds, 8))
+        gain = np.median(rows.log_density[:, -1] - rows.log_density[:, 1])
+        level = gain < 1 + 0.5 * math.sqrt(self.chains.target.size)
+        moving = (rows.acceptance > 0.1).mean() > 0.4
+        settled = level and moving and metric_change(state.tuning.metric, tuning.metric) < 0.7
+        if settled or (level and moving and rounds >= 6) or rounds >= 40:
+            return state._replace(tuning=tuning, stage=Stage.TUNE, rounds=0, length=6)
+        return state._replace(tuning=tuning, rounds=rounds)
+
+    def _after_tuning(self, state: State, rows: Rows, calm: bool) -> State:
+        rounds, old = state.rounds + 1, state.tuning
+        half = rows.array.shape[1] // 2
+        drifts = rows.log_density[:, half:].mean(axis=1) - rows.log_density[:, :half].mean(axis=1)
+        calm = calm and abs(drifts.mean()) < 3.5 * drifts.std() / math.sqrt(len(drifts))
+        window = rows
+        if calm and state.earlier is not None:
+            window = Rows(np.concatenate([state.earlier.array, rows.array], axis=1))
+        window.x[:] = unwrap(window.x, self.chains.target.period)
+        leaps = min(max(2 * rows.leaps.mean(), 8), MOST_LEAPS)
+        tuning = after_window(old, window, rows, self.chains.rank, int(leaps))
+        state = state._replace(tuning=tuning, rounds=rounds, earlier=rows if calm else None)
+
+        changes = [tuning.step / old.step, tuning.duration / old.duration]
+        steady = max(*np.abs(np.log(changes)), metric_change(old.metric, tuning.metric)) < 0.3
+        if (calm and steady and rounds >= 2) or rounds >= (6 if calm else 9):
+            return self._begin_sampling(state)
+        return state._replace(length=min(math.ceil(1.4 * state.length), 64))
+
+    def _begin_sampling(self, state: State) -> State:
+        length = max(math.ceil(2.2 * self.target_ess / self.chains.count), 32)
+        return state._replace(stage=Stage.SAMPLE, length=length, kept=Kept(), earlier=None)
+
+    def _after_sampling(self, state: State, rows: Rows) -> State:
+        kept = state.kept.extended(rows.x, rows)
+        state = state._replace(kept=kept, assessment=None)
+        spent = state.evaluations >= self.budget
+        if (rows.outcome == Outcome.NAN).any() and not run_off(self.observe(rows.x)).any():
+            assert state.suspects is not None
+            check_nan(self.chains, rows, state.suspects)
+        diverging = kept.divergences > 2 * DIVERGENCE_RATE * max(self.target_ess, 1000)
+        if kept.transitions < state.length and not spent and not diverging:
+            return state
+
+        kept = kept.joined()
+        found = self._assess(kept)
+        state = state._replace(kept=kept, assessment=found)
+        if spent or found.problem in (Problem.NONE, Problem.IMPROPER):
+            return state._replace(stage=Stage.DONE)
+        if found.problem in (Problem.DIVERGENCES, Problem.STUCK):
+            shorter = 0.5 * float(np.sqrt(np.mean(rows.step**2)))
+            tuning = state.tuning._replace(step=shorter, longest_step=shorter)
+            return self._retry(state._replace(tuning=tuning), rows)
+
+        apart = found.summary.rhat.max() > 1.2
+        needed = (found.shortfall - 1) * kept.transitions * self._cost(state)
+        if found.shortfall > 4 and state.retries < (2 if apart else 1):
+            return self._retry(state, rows)  # These draws can tune better than warm-up's did.
+        if (apart and kept.transitions > 1000) or (
+            kept.transitions > 1000 and needed > 2 * (self.budget - state.evaluations)
+        ):
+            return self._retry(state._replace(retries=_MOST_RETRIES), rows)
+        if state.evaluations > 0.6 * self.budget and self._may_switch(state) and apart:
+            return self._retry(state._replace(retries=_MOST_RETRIES), rows)
+        growth = float(np.clip(1.15 * found.shortfall, 1.25, 4))
+        state = state._replace(length=math.ceil(kept.transitions * growth))
+        # Chains that are still apart may have been on their way: their draws are burn-in.
+        return state._replace(kept=Kept()) if apart else state
+
+    def _retry(self, state: State, rows: Rows) -> State:
+        """Tune again, with NUTS once the fast kernel has had its tries; or give up."""
+        tuning, retries = state.tuning, state.retries + 1
+        if retries > _MOST_RETRIES:
+            if not self._may_switch(state):
+                return state._replace(stage=Stage.DONE)
+            tuning, retries = tuning._replace(nuts=True), _MOST_RETRIES - 1
+        if state.evaluations > 0.8 * self.budget:
+            return state._replace(stage=Stage.DONE)
+        state = state._replace(
+            tuning=tuning, retries=retries, stage=Stage.TUNE, rounds=1, length=24
+        )
+        return self._after_tuning(state, rows, calm=True)
+
+    def _may_switch(self, state: State) -> bool:
+        return self.kernel == "auto" and not state.tuning.nuts
+
+    def _cost(self, state: State) -> float:
+        """Evaluations for one transition of every chain."""
+        tuning = state.tuning
+        leaps = state.last.leaps.mean() if tuning.nuts else tuning.duration / tuning.step
+        return self.chains.count * max(float(leaps), 1)
+
+    def _assess(self, kept: Kept) -> Assessment:
+        draws = self.observe(kept.draws[0])
+        return assess(draws, kept.divergences, self.target_ess, self.superchains)
+
+
+def sample(
+    target: Target | Callable[[Any], Any],
+    start: ArrayLike | None = None,
+    *,
+    on_block: Callable[[Verdict], None] | None = None,
+    **options: Any,
+) -> Result:
+    """Sample a `Target`, or a log density of one flat array from around a `start`.
+
+    Parameters
+    ----------
+    on_block
+        Called after every block, to show progress.
+    target_ess : float, default 1000
+        The bulk and tail effective sample size that every coordinate must reach.
+    max_evaluations : float, default 5000 for each effective draw asked for, and 5e6 or more
+        The budget of gradient evaluations.
+    chains : int, default set by the device
+        Above 32 it must be a multiple of 16, and R-hat is the nested kind.
+    kernel : {"auto", "jittered", "nuts"}
+        "auto" turns from the first to the second if it does not converge.
+    seed : int or JAX key
+    observe : callable
+        Maps draws to the quantities that are checked and returned.
+    trust_start : bool, default True
+        Whether NaN at the target's start is an error.
+    """
+    if not isinstance(target, Target):
+        if start is None:
+            raise TypeError("A log density needs a start: a flat array, which gives its size.")
+        target = Target.from_log_density(target, start)
+    engine = HMC(target, **options)
+    return engine.result(*run(engine, on_block))
+
+
+class _Pilot(HMC):
+    def verdict(self, state: State) -> Verdict:
+        finished = state.stage > Stage.TUNE or (state.stage == Stage.TUNE and state.rounds >= 2)
+        return Verdict(finished, 0.0, state.evaluations)
+
+
+def explore(
+    target: Target, *, on_block: Callable[[Verdict], None] | None = None, **options: Any
+) -> tuple[np.ndarray, int]:
+    """Rows of points from about the bulk, by a short warm-up alone; and the evaluations spent."""
+    state, interrupted = run(_Pilot(target, **options), on_block)
+    if interrupted or state.latest is None:
+        raise KeyboardInterrupt
+    return state.latest.x.reshape(-1, target.size), state.evaluations
+
+
+def _check_options(target: Target, target_ess: Any, budget: Any, chains: Any, kernel: Any) -> None:
+    for name, value in {"target_ess": target_ess, "max_evaluations": budget}.items():
+        if value is not None and not (
+            isinstance(value, numbers.Real) and 0 < float(value) < math.inf
+        ):
+            raise ValueError(f"{name} must be a positive number, not {value!r}.")
+    whole = isinstance(chains, numbers.Integral) and int(chains) >= 4
+    if not whole or (chains > _MOST_SPLIT_CHAINS and chains % _SUPERCHAINS):
+        raise ValueError(f"chains must be 4 to 32, or a larger multiple of 16, not {chains!r}.")
+    if kernel not in ("auto", "jittered", "nuts"):
+        raise ValueError(f"kernel must be 'auto', 'jittered' or 'nuts', not {kernel!r}.")
+    if np.isfinite([target.low, target.high]).any():
+        raise ValueError("HMC needs unbounded coordinates: transform them, or return -inf outside.")
+    if (needed := 2 * target_ess * target.size) > _MOST_STORED:
+        raise ValueError(
+            f"target_ess={target_ess} for {target.size} parameters needs {needed * 8e-9:.1f} GB of "
+            f"draws, and the limit is {_MOST_STORED * 8e-9:.1f} GB. Ask for a smaller target_ess."
+        )

@@ -1,0 +1,18 @@
+"""Coordinates that wrap."""
+
+import numpy as np
+
+
+def unwrap(values: np.ndarray, period: np.ndarray) -> np.ndarray:
+    """Shift each periodic column by whole periods to lie around its circular mean.
+
+    `period` has one entry for each element of the last axis, 0 where it does not wrap.
+    """
+    columns = np.flatnonzero(period)
+    if not columns.size:
+        return values
+    turns = values[..., columns] / period[columns]
+    mean = np.exp(2j * np.pi * turns).reshape(-1, columns.size).mean(axis=0)
+    unwrapped = values.copy()
+    unwrapped[..., columns] -= period[columns] * np.round(turns - np.angle(mean) / (2 * np.pi))
+    return unwrapped
