@@ -14,6 +14,8 @@ from samplers.runtime.batching import Batcher, Tile, lanewise
 from samplers.runtime.device import current_device, float_type
 from samplers.runtime.graph import Graph
 
+_WORK_OF_A_STEP = 1000  # What an engine does around each evaluation.
+
 LogTerm = Callable[[jax.Array, Any], jax.Array]
 # The log density of a point, and the likelihood's part of it.
 Density = Callable[[jax.Array], tuple[jax.Array, jax.Array]]
@@ -42,13 +44,15 @@ class Program(NamedTuple):
 
     batcher: Batcher
     arguments: Any
+    work: int  # Of one evaluation.
 
     def compile(self, lanes: Any, *shared: Any) -> None:
         """Start compiling in the background."""
         self.batcher.compile(lanes, self.arguments, *shared)
 
-    def __call__(self, lanes: Any, *shared: Any) -> Any:
-        return self.batcher(lanes, self.arguments, *shared)
+    def __call__(self, lanes: Any, *shared: Any, evaluations: float = 1) -> Any:
+        """Run the lanes, each of which makes about that many evaluations."""
+        return self.batcher(lanes, self.arguments, *shared, work=evaluations * self.work)
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,7 +137,7 @@ class Target:
     @property
     def work(self) -> int:
         """About how many numbers one evaluation reads: its cost, without consulting a clock."""
-        return int(self._traced.read)
+        return int(self._traced.read) + _WORK_OF_A_STEP
 
     def with_term(self, term: Callable[[jax.Array, Any, Any], jax.Array], extra: Any) -> "Target":
         """This target with ``term(x, args, extra)`` added to its log prior."""
@@ -154,7 +158,7 @@ class Target:
             self.cache[key] = Batcher(
                 lambda arguments, *shared: kernel(graph.bind(*arguments), *shared), width, capacity
             )
-        return Program(self.cache[key], (constants, self.args))
+        return Program(self.cache[key], (constants, self.args), self.work)
 
     def evaluate(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The log density and its gradient at each row of `points`."""
@@ -177,7 +181,9 @@ class Target:
     def _log_density(self, x: jax.Array, args: Any) -> tuple[jax.Array, jax.Array]:
         prior = self.log_prior(x, args)
         likelihood = jnp.asarray(self.log_likelihood(x, args), x.dtype)
-        return jnp.where(prior == -jnp.inf, -jnp.inf, prior + likelihood), likelihood
+        # Behind the prior's walls the gradient carries on, which brings trajectories back.
+        ignored = (prior == -jnp.inf) & ~(likelihood < jnp.inf)
+        return jnp.where(ignored, -jnp.inf, prior + likelihood), likelihood
 
 
 class _Traced(NamedTuple):

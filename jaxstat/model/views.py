@@ -45,7 +45,7 @@ class _Terms(NamedTuple):
         total = sum(part.log_prior for part in placed)
         if args.weights is not None:
             total += sum(part.log_jacobian for part in placed)
-        return jnp.where(extra == -jnp.inf, extra, total + extra)
+        return total + extra
 
 
 @dataclass(frozen=True)

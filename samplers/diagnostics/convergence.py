@@ -5,17 +5,19 @@ R-hat. They are written in NumPy because BlackJAX's compile anew for every numbe
 pass chains that never moved; here those get an infinite R-hat and no effective draws.
 """
 
-import functools
 import math
 from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
+from samplers.diagnostics.ranks import normal_scores
 from samplers.runtime.device import parallel_map
 
-_VALUES_PER_CHUNK = 2**16  # What stays in a core's cache.
+_VALUES_PER_CHUNK = 2**15  # Larger temporaries would each be mapped afresh.
+_SHORT_LAGS = 15
 
 
 class Summary(NamedTuple):
@@ -40,7 +42,8 @@ def summarise(draws: ArrayLike, *, superchains: int | None = None) -> Summary:
     if superchains is not None and (superchains < 2 or chains % superchains):
         raise ValueError(f"superchains={superchains} must be 2 or more and divide {chains} chains.")
     columns = array.reshape(chains, length, -1)
-    step = max(_VALUES_PER_CHUNK // (chains * length), 1)
+    pieces = -(-array.size // _VALUES_PER_CHUNK)
+    step = -(-columns.shape[2] // pieces)
     parts = parallel_map(
         lambda start: _summarise(columns[..., start : start + step], superchains),
         range(0, columns.shape[2], step),
@@ -79,86 +82,88 @@ def rhat_limit(parameters: int, groups: int) -> float:
 
 def _summarise(draws: np.ndarray, superchains: int | None) -> np.ndarray:
     chains, length, count = draws.shape
-    half = length // 2
-    series = np.empty((4, count, 2 * chains, half))
-    split = np.empty((count, chains, 2, half))
-    split[:, :, 0] = draws[:, :half].transpose(2, 0, 1)
-    split[:, :, 1] = draws[:, -half:].transpose(2, 0, 1)
-    values = split.reshape(count, -1)
-    bulk, folded, lower, upper = series.reshape(4, count, -1)
+    half, size = length // 2, length // 2 * 2 * chains
+    # With half-chains on the last axis, a lag is a shift of the whole flat row.
+    split = np.empty((count, half, chains, 2))
+    split[..., 0], split[..., 1] = draws[:, :half].T, draws[:, -half:].T
+    values = split.reshape(count, size)
+    padded = np.zeros((4, count, half + _SHORT_LAGS, 2 * chains))
+    series = padded[:, :, :half]
+    bulk, folded, lower, upper = padded.reshape(4, count, -1)[..., :size]
 
     with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
-        ordered = _normal_scores(values, out=bulk)
-        size = values.shape[1]
-        median = (ordered[:, size // 2 - 1] + ordered[:, size // 2]) / 2
-        _normal_scores(np.abs(values - median[:, None]), out=folded)
-        if length % 2:  # The quantiles count the middle draws, which splitting leaves out.
-            ordered = np.sort(draws.reshape(-1, count).T)
-        for indicator, level in ((lower, 0.05), (upper, 0.95)):
-            indicator[:] = values <= ordered[:, int(level * (ordered.shape[1] - 1)), None]
+        order = normal_scores(values - values[:, :1], bulk)
+        middle = values.take(order[:, size // 2 - 1 : size // 2 + 1])
+        normal_scores(np.abs(values - middle.mean(axis=1, keepdims=True)), folded)
+        # The quantiles count the middle draws, which splitting leaves out.
+        places = [int(level * (chains * length - 1)) for level in (0.05, 0.95)]
+        if length % 2:
+            quantiles = np.sort(np.concatenate([values, draws[:, half].T], axis=1))[:, places]
+        else:
+            quantiles = values.take(order[:, places])
+        np.less_equal(values, quantiles[:, :1], lower)
+        np.less_equal(values, quantiles[:, 1:], upper)
 
-        means = series.mean(axis=-1)
-        series -= means[..., None]
-        covariance = _mean_autocovariance(series)
-        within = covariance[..., 0] * half / (half - 1)
-        pooled = covariance[..., 0] + means.var(axis=-1, ddof=1)
-        correlation = 1 - (within[..., None] - covariance) / pooled[..., None]
-        ess = np.where(pooled > 0, size / _autocorrelation_time(correlation, size), size)
+        means = np.full(half, 1 / half) @ series
+        series -= means[:, :, None]
+        between = means.var(axis=-1, ddof=1)
+        variance, time = _autocorrelation(padded, between, size)
+        within = variance * half / (half - 1)
+        ess = np.where(variance + between > 1e-20, size / time, size)
         if superchains is None:
-            ratio = pooled[:2] / within[:2]
+            ratio = (variance + between)[:2] / within[:2]
         else:
             grouped = means[:2].reshape(2, count, superchains, -1)
             inside = within[:2] + grouped.var(axis=-1, ddof=1).mean(axis=-1)
             ratio = 1 + grouped.mean(axis=-1).var(axis=-1, ddof=1) / inside
 
     summary = np.stack([np.sqrt(np.fmax(*ratio)), ess[0], np.minimum(ess[2], ess[3]), ess[1]])
-    frozen = (split[..., 0] == split[..., -1]).all(axis=(1, 2)) & (within[0] < 1e-20)
-    summary[:, frozen | ~np.isfinite(ordered[:, [0, -1]]).all(axis=1)] = [[np.inf], [0], [0], [0]]
+    broken = (within[0] < 1e-20) | ~np.isfinite(values.sum(axis=1))
+    summary[:, broken] = [[np.inf], [0], [0], [0]]
     return summary
 
 
-def _normal_scores(values: np.ndarray, out: np.ndarray) -> np.ndarray:
-    """Write the normal score of each value's rank in its row, ties averaged. Returns sorted rows."""
-    count, size = values.shape
-    order = np.argsort(values, axis=1)
-    order += size * np.arange(count)[:, None]
-    ordered = values.take(order)
-    new = np.ones((count, size), bool)
-    new[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
-    first = np.flatnonzero(new)
-    lengths = np.diff(first, append=count * size)
-    scores = _score_table(size).take(2 * (first % size) + lengths - 1)
-    out.reshape(-1)[order.reshape(-1)] = np.repeat(scores, lengths)
-    return ordered
+def _autocorrelation(
+    padded: np.ndarray, between: np.ndarray, size: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The variance within chains and the autocorrelation time of centred series (..., draw, chain).
+
+    A few lags by direct products settle most series, at a fraction of the cost of an FFT.
+    """
+    chains = padded.shape[-1]
+    length = size // chains
+    flat, between = padded.reshape(between.size, -1), between.reshape(-1, 1)
+
+    def estimate(covariance: np.ndarray, between: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        within = covariance[:, :1] * length / (length - 1)
+        correlation = 1 - (within - covariance) / (covariance[:, :1] + between)
+        return _geyer_time(correlation, size)
+
+    lagged = sliding_window_view(flat, size, axis=1)[
+        :, : min(_SHORT_LAGS, length) * chains : chains
+    ]
+    covariance = np.vecdot(lagged, lagged[:, :1]) / size
+    time, unfinished = estimate(covariance, between)
+    if length > _SHORT_LAGS and unfinished.any():
+        slow = flat[unfinished, :size].reshape(-1, length, chains).swapaxes(1, 2)
+        points = min(2 ** math.ceil(math.log2(2 * length / f)) * f for f in (1, 3, 5))
+        spectrum = np.fft.rfft(np.ascontiguousarray(slow), points)
+        power = (spectrum.real**2 + spectrum.imag**2).sum(axis=1)
+        time[unfinished] = estimate(
+            np.fft.irfft(power, points)[:, :length] / size, between[unfinished]
+        )[0]
+    return covariance[:, 0].reshape(padded.shape[:2]), time.reshape(padded.shape[:2])
 
 
-@functools.lru_cache(maxsize=4)
-def _score_table(size: int) -> np.ndarray:
-    """Blom's normal scores for ranks 1, 1.5, ... size. SciPy takes too long to import."""
-    levels = (np.arange(size) / 2 + 5 / 8) / (size + 1 / 4)
-    lower = np.fromiter(map(NormalDist().inv_cdf, levels.tolist()), float, size)
-    return np.concatenate([lower, -lower[-2::-1]])
-
-
-def _mean_autocovariance(series: np.ndarray) -> np.ndarray:
-    """The autocovariance of centred series (..., chain, draw), averaged over chains."""
-    chains, length = series.shape[-2:]
-    padded = min(2 ** math.ceil(math.log2(2 * length / f)) * f for f in (1, 3, 5))
-    spectrum = np.fft.rfft(series, int(padded)).view(float)
-    power = np.einsum("...cf,...cf->...f", spectrum, spectrum)
-    total = np.fft.irfft(power[..., ::2] + power[..., 1::2], int(padded))
-    return total[..., :length] / (chains * length)
-
-
-def _autocorrelation_time(correlation: np.ndarray, size: int) -> np.ndarray:
-    """Geyer's initial monotone sequence estimate, as in Stan."""
+def _geyer_time(correlation: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Geyer's initial monotone sequence estimate, as in Stan, and where it ran out of lags."""
     correlation[..., 0] = 1
     last = max((correlation.shape[-1] - 3) // 2, 0)
     even = correlation[..., 0 : 2 * last + 1 : 2]
     pairs = even + correlation[..., 1 : 2 * last + 2 : 2]
     positive = np.logical_and.accumulate(pairs[..., :last] > 0, axis=-1)
     total = (np.minimum.accumulate(pairs[..., :last], axis=-1) * positive).sum(axis=-1)
-    end = positive.sum(axis=-1)[..., None]
-    end_even, end_pair = (np.take_along_axis(a, end, axis=-1)[..., 0] for a in (even, pairs))
+    end = np.arange(len(pairs)), positive.sum(axis=-1)
+    end_even, end_pair = even[end], pairs[end]
     extra = np.where(end_pair >= 0, end_even, np.maximum(end_even, 0))
-    return np.maximum(2 * total - 1 + extra, 1 / math.log10(size))
+    return np.maximum(2 * total - 1 + extra, 1 / math.log10(size)), end_pair > 0

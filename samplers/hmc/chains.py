@@ -5,14 +5,15 @@ import math
 import numpy as np
 
 from samplers.hmc.kernel import Mode, Rows, hmc_kernel
-from samplers.hmc.metric import MOST_DENSE, Metric
+from samplers.hmc.metric import Limits, Metric
 from samplers.hmc.nuts import nuts_kernel
-from samplers.hmc.tuning import Tuning
+from samplers.hmc.tuning import QUARTER_TURN, Tuning
 from samplers.periodic import unwrap
 from samplers.runtime.device import Device, float_type
 from samplers.runtime.seeds import normal_noise
 from samplers.target import Target
 
+_WORK_FOR_TWO_CORES = 2000
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -21,13 +22,14 @@ class Chains:
 
     def __init__(self, target: Target, count: int, device: Device) -> None:
         self.target, self.count, self.device = target, count, device
-        most = count if device.accelerator else min(count // 2, device.lanes)
+        together = device.accelerator or target.work < _WORK_FOR_TWO_CORES
+        most = count if together else min(count // 2, device.lanes)
         self.width = device.width(target.footprint + 8 * target.size, most)
         # The most transitions in one call: its results should stay in a cache.
         self.capacity = int(np.clip(2**18 // (self.width * target.size), 4, 64))
-        # A low-rank metric should cost no more than about as much as a gradient.
-        affordable = 2 ** int(np.log2(np.clip(target.work / target.size, 16, 64)))
-        self.rank = target.size if target.size <= MOST_DENSE else affordable
+        # What drawing, storing and checking a draw costs, in gradients.
+        self.overhead = 400 * target.size / (target.work + 30 * target.size)
+        self.limits = Limits.of(target.size, target.work)
 
     def evaluate(self, points: np.ndarray) -> Rows:
         """The density and gradient at each point, by the program that also samples."""
@@ -44,8 +46,9 @@ class Chains:
                 places,
                 np.zeros((lanes, self.capacity, 2)),
             ),
-            Metric.diagonal(np.ones(size)).frame(self.rank),
+            Metric.diagonal(np.ones(size)).frame(self.limits.rank),
             plan,
+            evaluations=per_lane,
         )
         return Rows(rows[:, :per_lane].reshape(lanes * per_lane, -1)[: len(points)])
 
@@ -57,7 +60,7 @@ class Chains:
         # On a CPU, NUTS chains side by side would all wait for the longest tree.
         width = 1 if nuts and not self.device.accelerator else self.width
         program = self.target.program(nuts_kernel if nuts else hmc_kernel, width, self.width)
-        frame = tuning.metric.frame(self.rank)
+        frame = tuning.metric.frame(self.limits.rank)
         shape = (self.count, self.capacity, 1 if nuts else self.target.size)
         parts, suspects = [], last.x
         for done in range(0, length, self.capacity):
@@ -67,7 +70,9 @@ class Chains:
             numbers[..., 1] = (tuning.step if nuts else steps) * (0.85 + 0.3 * numbers[..., 1])
             noise = normal_noise(rng, shape, count, self.device)
             plan = np.concatenate([[mode, count], leaps]).astype(np.int32)
-            rows, met = program((last.array, noise, numbers), frame, plan)
+            rows, met = program(
+                (last.array, noise, numbers), frame, plan, evaluations=count * leaps.mean()
+            )
             suspects = np.where((met != last.x).any(axis=1, keepdims=True), met, suspects)
             parts.append(rows[:, :count])
             last = Rows(rows[:, count - 1])
@@ -79,7 +84,9 @@ class Chains:
     def _trajectories(self, tuning: Tuning, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         """Steps and leaps whose durations vary evenly, so that no direction can resonate."""
         phase = (rng.random() + _GOLDEN * np.arange(self.capacity)) % 1
-        jitter = 0.15 if tuning.duration < 2 * tuning.step else 0.4
+        jitter = 0.1 if tuning.duration < 1.1 * QUARTER_TURN else 0.35
         durations = tuning.duration * (1 + jitter * (2 * phase - 1))
-        leaps = np.maximum(np.ceil(durations / tuning.step - 0.2), 1)
+        leaps = np.maximum(np.ceil(durations / tuning.step - 0.35), 1)
+        # An occasional careful trajectory frees a chain from a tail that is steeper than the bulk.
+        leaps[rng.integers(8) :: 8] *= 2 if tuning.step > 0.3 else 1
         return durations / leaps, leaps

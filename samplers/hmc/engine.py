@@ -13,7 +13,14 @@ from samplers.hmc.chains import Chains
 from samplers.hmc.checks import DIVERGENCE_RATE, Assessment, Problem, assess, check_nan, run_off
 from samplers.hmc.kernel import Mode, Outcome, Rows
 from samplers.hmc.starts import find_starts, rescue
-from samplers.hmc.tuning import MOST_LEAPS, Tuning, after_climb, after_window, metric_change
+from samplers.hmc.tuning import (
+    MOST_LEAPS,
+    Tuning,
+    after_climb,
+    after_window,
+    after_first_draws,
+    metric_change,
+)
 from samplers.periodic import unwrap
 from samplers.runtime import Device, Verdict, current_device, run
 from samplers.runtime.seeds import as_seed, generator
@@ -162,10 +169,12 @@ class HMC:
             if state.stage == Stage.SAMPLE:
                 return self._after_sampling(state, state.latest)
             rng = generator(self.seed, 2 * state.blocks)
-            last, moved = rescue(state.before, state.latest, state.tuning.metric, rng)
+            before, rows, metric = state.before, state.latest, state.tuning.metric
             if state.stage == Stage.CLIMB:
-                state = self._after_climbing(state, state.before, state.latest)
+                state = self._after_climbing(state, before, rows)
+                last, _ = rescue(before, rows, metric, rng, patient=state.stage == Stage.CLIMB)
             else:
+                last, moved = rescue(before, rows, metric, rng, patient=False)
                 state = self._after_tuning(state, state.latest, calm=not moved)
         if state.evaluations > 0.9 * self.budget:
             state = self._begin_sampling(state)
@@ -209,13 +218,15 @@ class HMC:
 
     def _after_climbing(self, state: State, before: Rows, rows: Rows) -> State:
         rounds = state.rounds + 1
-        tuning = after_climb(state.tuning, before, rows, self.chains.rank, min(rounds, 8))
-        gain = np.median(rows.log_density[:, -1] - rows.log_density[:, 1])
-        level = gain < 1 + 0.5 * math.sqrt(self.chains.target.size)
+        tuning = after_climb(state.tuning, before, rows, self.chains.limits, min(rounds, 8))
+        gains = rows.log_density[:, -1] - rows.log_density[:, 1]
+        noise = 1 + 0.5 * math.sqrt(self.chains.target.size)
+        level = np.median(gains) < noise
         moving = (rows.acceptance > 0.1).mean() > 0.4
-        settled = level and moving and metric_change(state.tuning.metric, tuning.metric) < 0.7
+        settled = level and moving and gains.max() < 5 * noise
+        settled = settled and metric_change(state.tuning.metric, tuning.metric) < 0.7
         if settled or (level and moving and rounds >= 6) or rounds >= 40:
-            return state._replace(tuning=tuning, stage=Stage.TUNE, rounds=0, length=6)
+            return state._replace(tuning=tuning, stage=Stage.TUNE, rounds=0, length=8)
         return state._replace(tuning=tuning, rounds=rounds)
 
     def _after_tuning(self, state: State, rows: Rows, calm: bool) -> State:
@@ -228,17 +239,21 @@ class HMC:
             window = Rows(np.concatenate([state.earlier.array, rows.array], axis=1))
         window.x[:] = unwrap(window.x, self.chains.target.period)
         leaps = min(max(2 * rows.leaps.mean(), 8), MOST_LEAPS)
-        tuning = after_window(old, window, rows, self.chains.rank, int(leaps))
+        tuning = after_window(
+            old, window, rows, self.chains.limits, int(leaps), self.chains.overhead
+        )
         state = state._replace(tuning=tuning, rounds=rounds, earlier=rows if calm else None)
 
-        changes = [tuning.step / old.step, tuning.duration / old.duration]
-        steady = max(*np.abs(np.log(changes)), metric_change(old.metric, tuning.metric)) < 0.3
+        # A shorter step is safe without a trial; a longer one, or a new scale, is not.
+        changes = np.log([tuning.step / old.step, tuning.duration / old.duration])
+        steady = changes.max() < 0.35 and changes.min() > -0.75
+        steady = steady and metric_change(old.metric, tuning.metric) < 0.35
         if (calm and steady and rounds >= 2) or rounds >= (6 if calm else 9):
             return self._begin_sampling(state)
-        return state._replace(length=min(math.ceil(1.4 * state.length), 64))
+        return state._replace(length=min(math.ceil(1.25 * state.length), 64))
 
     def _begin_sampling(self, state: State) -> State:
-        length = max(math.ceil(2.2 * self.target_ess / self.chains.count), 32)
+        length = max(math.ceil(1.02 * self.target_ess / self.chains.count), 32)
         return state._replace(stage=Stage.SAMPLE, length=length, kept=Kept(), earlier=None)
 
     def _after_sampling(self, state: State, rows: Rows) -> State:
@@ -248,6 +263,10 @@ class HMC:
         if (rows.outcome == Outcome.NAN).any() and not run_off(self.observe(rows.x)).any():
             assert state.suspects is not None
             check_nan(self.chains, rows, state.suspects)
+        if kept.transitions == rows.array.shape[1]:
+            tuning, time = after_first_draws(state.tuning, rows, self.chains.overhead)
+            length = max(state.length, self._expected_length(min(time, 6)))
+            state = state._replace(tuning=tuning, length=length)
         diverging = kept.divergences > 2 * DIVERGENCE_RATE * max(self.target_ess, 1000)
         if kept.transitions < state.length and not spent and not diverging:
             return state
@@ -273,9 +292,16 @@ class HMC:
         if state.evaluations > 0.6 * self.budget and self._may_switch(state) and apart:
             return self._retry(state._replace(retries=_MOST_RETRIES), rows)
         growth = float(np.clip(1.15 * found.shortfall, 1.25, 4))
-        state = state._replace(length=math.ceil(kept.transitions * growth))
+        state = state._replace(length=2 * math.ceil(kept.transitions * growth / 2))
         # Chains that are still apart may have been on their way: their draws are burn-in.
         return state._replace(kept=Kept()) if apart else state
+
+    def _expected_length(self, time: float) -> int:
+        """Draws that should pass at the first check, which costs as much as many of them."""
+        time *= 1 + 0.04 * math.log(self.chains.target.size)  # The worst of many estimates counts.
+        # Split R-hat needs about 100 effective draws a chain, unless they are near independent.
+        for_rhat = 0 if self.superchains else 140 * (time - 0.6)
+        return 2 * math.ceil(max(1.15 * time * self.target_ess / self.chains.count, for_rhat) / 2)
 
     def _retry(self, state: State, rows: Rows) -> State:
         """Tune again, with NUTS once the fast kernel has had its tries; or give up."""

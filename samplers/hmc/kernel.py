@@ -87,8 +87,38 @@ def hmc_kernel(density: Density, frame: Frame, plan: jax.Array) -> Tile:
     last row, its momenta, and for each transition a uniform number and a step. It gets back a row
     for each transition, and the last point at which it met NaN.
     """
-    evaluate = jax.vmap(jax.value_and_grad(density, has_aux=True))
+    evaluate = jax.jit(jax.vmap(jax.value_and_grad(density, has_aux=True)))
     climbing, evaluating = plan[0] == Mode.CLIMB, plan[0] == Mode.EVALUATE
+
+    def force_of(gradient: jax.Array) -> jax.Array:
+        """Any force keeps the kernel exact, so coast where there is none: the end will tell."""
+        return frame.whiten_gradient(jnp.where(jnp.isfinite(gradient), gradient, 0))
+
+    def trajectory(old: _Point, momentum: jax.Array, step: jax.Array, leaps: jax.Array) -> Any:
+        """The proposal, its energy error and its outcome."""
+        # With these in place of step and step / 2, a leap is an exact rotation of (x, p).
+        drift, kick = jnp.sin(step)[:, None], jnp.tan(step / 2)[:, None]
+
+        def leap(_: Any, path: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+            x, speed = path
+            speed = speed + 2 * kick * force_of(evaluate(x)[1])  # The value is never computed.
+            return x + frame.colour(drift * speed), speed
+
+        speed = momentum + kick * old.force
+        x = jnp.where(evaluating, momentum, old.x + frame.colour(drift * speed))
+        x, speed = jax.lax.fori_loop(1, leaps, leap, (x, speed))
+        (log_density, log_likelihood), gradient = evaluate(x)
+        force = force_of(gradient)
+        gained = 0.5 * ((speed + kick * force) ** 2 - momentum**2 + 0 * gradient).sum(axis=1)
+        error = gained + old.log_density - log_density
+
+        # A trajectory that blows up can overflow to anything; its speed gives it away.
+        gentle = 0.5 * (speed**2).sum(axis=1) <= DIVERGENT_ENERGY + x.shape[1]
+        outcome = jnp.where(error <= DIVERGENT_ENERGY, Outcome.FINE, Outcome.DIVERGENT)
+        outcome = jnp.where(gentle & jnp.isnan(error), Outcome.NAN, outcome)
+        outcome = jnp.where(gentle & (log_density == -jnp.inf), Outcome.WALL, outcome)
+        outcome = jnp.where(log_density == jnp.inf, Outcome.DIVERGENT, outcome)
+        return _Point(x, gradient, force, log_density, log_likelihood), error, outcome
 
     def tile(lanes: tuple[jax.Array, jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         first, momenta, numbers = Rows(lanes[0]), lanes[1], lanes[2]
@@ -96,99 +126,44 @@ def hmc_kernel(density: Density, frame: Frame, plan: jax.Array) -> Tile:
 
         def transition(index: jax.Array, carry: tuple[Any, ...]) -> tuple[Any, ...]:
             old, caution, suspect, rows = carry
-            momentum, number = (_pick(array, index) for array in (momenta, numbers))
-            step, leaps = number[:, 1] * caution, _pick(plan[None], index + 2)[0]
-            # With these in place of step and step / 2, a leap is an exact rotation of (x, p).
-            drift, kick = jnp.sin(step)[:, None], jnp.tan(step / 2)[:, None]
-            energy = 0.5 * (momentum**2).sum(axis=1) - old.log_density
-
-            def leap(_: Any, path: _Path) -> _Path:
-                halfway = path.momentum + kick * path.force
-                x = path.x + frame.colour(drift * halfway)
-                x = jnp.where(evaluating, momentum, x)
-                (log_density, log_likelihood), gradient = evaluate(x)
-                force = frame.whiten_gradient(gradient)
-                new_momentum = halfway + kick * force
-                error = 0.5 * (new_momentum**2).sum(axis=1) - log_density - energy
-                # A trajectory that blows up can overflow at once; its speed gives it away.
-                flung = 0.5 * (halfway**2).sum(axis=1) - path.log_density - energy
-                outcome = jnp.where(error <= DIVERGENT_ENERGY, Outcome.FINE, Outcome.DIVERGENT)
-                gentle = flung <= DIVERGENT_ENERGY + size
-                outcome = jnp.where(gentle & jnp.isnan(error), Outcome.NAN, outcome)
-                outcome = jnp.where(gentle & (log_density == -jnp.inf), Outcome.WALL, outcome)
-                outcome = jnp.where(log_density == jnp.inf, Outcome.DIVERGENT, outcome)
-                going = path.outcome == Outcome.FINE
-                return _Path(
-                    jnp.where(going[:, None], x, path.x),
-                    gradient,
-                    force,
-                    new_momentum,
-                    log_density,
-                    log_likelihood,
-                    error,
-                    jnp.where(going, outcome, path.outcome),
-                )
-
-            fine = jnp.zeros(width, int)
-            new = jax.lax.fori_loop(0, leaps, leap, old._replace(momentum=momentum, outcome=fine))
-            acceptance = jnp.where(
-                new.outcome == Outcome.FINE, jnp.exp(jnp.minimum(-new.error, 0)), 0
-            )
+            uniform, step = jnp.unstack(_pick(numbers, index), axis=1)
+            step, leaps = step * caution, _pick(plan[None], index + 2)[0]
+            new, error, outcome = trajectory(old, _pick(momenta, index), step, leaps)
+            acceptance = jnp.where(outcome == Outcome.FINE, jnp.exp(jnp.minimum(-error, 0)), 0)
             gain = new.log_density - old.log_density
-            leapt = climbing & (gain > 2 + 2 * size**0.5) & jnp.isfinite(new.error)
-            leapt &= (new.outcome == Outcome.FINE) | (leaps == 1)
-            accepted = (number[:, 0] < acceptance) | leapt | evaluating
+            leapt = climbing & (gain > 2 + 2 * size**0.5) & jnp.isfinite(error)
+            acceptance = jnp.where(leapt | evaluating, 1, acceptance)
+            accepted = uniform < acceptance
             now = jax.tree.map(
                 lambda a, b: jnp.where(accepted.reshape(-1, *[1] * (a.ndim - 1)), a, b), new, old
             )
+            row = Rows.pack(now.x, now.gradient, *now[3:], acceptance, outcome, step, leaps)
             stalled = climbing & ~accepted & (acceptance < 0.1)
-            row = Rows.pack(
-                now.x,
-                now.gradient,
-                now.log_density,
-                now.log_likelihood,
-                jnp.where(leapt, 1, acceptance),
-                new.outcome,
-                step,
-                leaps,
-            )
             return (
                 now,
                 jnp.where(stalled, 0.25 * caution, jnp.minimum(1.5 * caution, 1)),
-                jnp.where((new.outcome == Outcome.NAN)[:, None], new.x, suspect),
+                jnp.where((outcome == Outcome.NAN)[:, None], new.x, suspect),
                 jax.lax.dynamic_update_index_in_dim(
                     rows, row, index, 1, allow_negative_indices=False
                 ),
             )
 
-        force = frame.whiten_gradient(first.gradient)
-        ones = jnp.ones(width)
-        start = _Path(
-            first.x,
-            first.gradient,
-            force,
-            force,
-            first.log_density,
-            first.log_likelihood,
-            ones,
-            jnp.zeros(width, int),
-        )
+        force = force_of(first.gradient)
+        start = _Point(first.x, first.gradient, force, first.log_density, first.log_likelihood)
         rows = jnp.zeros((width, capacity, first.array.shape[1]))
-        *_, suspect, rows = jax.lax.fori_loop(0, plan[1], transition, (start, ones, first.x, rows))
+        carry = (start, jnp.ones(width), first.x, rows)
+        *_, suspect, rows = jax.lax.fori_loop(0, plan[1], transition, carry)
         return rows, suspect
 
     return tile
 
 
-class _Path(NamedTuple):
+class _Point(NamedTuple):
     x: jax.Array
     gradient: jax.Array
     force: jax.Array  # The gradient in standardised coordinates.
-    momentum: jax.Array
     log_density: jax.Array
     log_likelihood: jax.Array
-    error: jax.Array  # Of the energy.
-    outcome: jax.Array
 
 
 def _pick(array: jax.Array, index: jax.Array) -> jax.Array:

@@ -13,6 +13,21 @@ import numpy as np
 MOST_DENSE = 128  # Coordinates; above this, the metric is diagonal or low-rank.
 
 
+class Limits(NamedTuple):
+    """The highest rank on offer, and the factor by which using it slows a leap."""
+
+    rank: int
+    price: float
+
+    @classmethod
+    def of(cls, size: int, work: int) -> "Limits":
+        """For a target of this size, whose gradient reads `work` numbers."""
+        if size <= MOST_DENSE:
+            return cls(size, 1.0)
+        rank = 2 ** int(np.log2(np.clip(work / size, 16, 64)))
+        return cls(rank, 1.1 + rank * size / work)
+
+
 class Metric(NamedTuple):
     """The map ``diag(scale) @ (1 + basis @ diag(stretch - 1) @ basis.T)``."""
 
@@ -68,10 +83,15 @@ class DenseFrame(NamedTuple):
 
     def colour(self, rows: jax.Array) -> jax.Array:
         """Standardised displacements, in the target's coordinates."""
-        return rows @ self.root
+        return _times(rows, self.root)
 
     def whiten_gradient(self, rows: jax.Array) -> jax.Array:
-        return rows @ self.root.T
+        return _times(rows, self.root.T)
+
+
+def _times(rows: jax.Array, matrix: jax.Array) -> jax.Array:
+    """A matrix product. A small one calls no library, so XLA can make the loop one kernel."""
+    return (rows[..., None] * matrix).sum(axis=-2) if len(matrix) <= 16 else rows @ matrix
 
 
 class LowRankFrame(NamedTuple):
@@ -99,7 +119,7 @@ class LowRankFrame(NamedTuple):
 Frame = DenseFrame | LowRankFrame
 
 
-def fit_metric(steps: np.ndarray, changes: np.ndarray, rank: int, floor: float) -> Metric:
+def fit_metric(steps: np.ndarray, changes: np.ndarray, limits: Limits, floor: float) -> Metric:
     """Fit to rows of displacements, and the changes of the gradient that go with them.
 
     The metric's variance in any direction stays below that of `steps` divided by `floor`, which
@@ -109,16 +129,18 @@ def fit_metric(steps: np.ndarray, changes: np.ndarray, rank: int, floor: float) 
     spread = np.einsum("ij,ij->j", steps, steps) / count
     stiffness = np.einsum("ij,ij->j", changes, changes) / count
     scale = np.sqrt(spread / np.maximum(np.sqrt(spread * stiffness), floor))
-    rank = min(rank, size, count // 2)
+    rank, price = min(limits.rank, size, count // 2), limits.price
     if size == 1 or rank < 1:
         return Metric.diagonal(scale)
     x, g = steps / scale, changes * scale
-    if np.vdot(x + g, x + g) < 1e-3 * x.size:
+    if np.square(x + g).mean() < 1e-3:
         return Metric.diagonal(scale)
 
     subspace = None
     if rank < size:
         # Stiff directions distort the scales of all others, so find those again without them.
+        if size > MOST_DENSE and _low_rank_gain(x + g, rank) < price:
+            return Metric.diagonal(scale)
         subspace = _misfit_directions(x + g, rank)
         rest_x, rest_g = (((a - a @ subspace @ subspace.T) ** 2).sum(axis=0) for a in (x, g))
         ridge = 0.01 * np.minimum(rest_x, rest_g).mean() + 1e-12
@@ -129,7 +151,7 @@ def fit_metric(steps: np.ndarray, changes: np.ndarray, rank: int, floor: float) 
 
     # The geometric mean of the draws' covariance and the inverse of the gradients'.
     root_x, root_g = _root(x), _root(g)
-    left, variances, right = np.linalg.svd(root_g.T @ root_x)
+    _, variances, right = np.linalg.svd(root_g.T @ root_x)
     limited = np.maximum(variances, floor * (1 - np.sqrt(rank / count)) ** 2)
     basis, stretch, _ = np.linalg.svd(root_x @ right.T / np.sqrt(limited))
     if subspace is not None:
@@ -138,9 +160,23 @@ def fit_metric(steps: np.ndarray, changes: np.ndarray, rank: int, floor: float) 
 
     # Keep the directions that stand out from the noise, which a Gaussian does not have.
     residual = metric.whiten(steps) + metric.whiten_gradient(changes)
-    noise = min(np.sqrt(np.vdot(residual, residual) / variances.mean()) / count, 0.4)
+    noise = min(np.sqrt(np.square(residual).sum() / variances.mean()) / count, 0.4)
     kept = np.abs(np.log(stretch)) > 0.5 * noise
     return Metric(scale, basis[:, kept], stretch[kept])
+
+
+def _low_rank_gain(residuals: np.ndarray, rank: int) -> float:
+    """How much longer a step could be with these directions mended, judged on other chains.
+
+    The energy error goes as the step's fourth power times the sum of the squared eigenvalues of
+    the residuals' covariance, which products of independent rows estimate without bias.
+    """
+    training, *tests = np.split(residuals, [len(residuals) // 2, 3 * len(residuals) // 4])
+    subspace = _misfit_directions(training, min(rank, len(training) // 2))
+    first, second = tests
+    products = first @ second.T
+    left = products - (first @ subspace) @ (second @ subspace).T
+    return float((np.mean(products**2) + 1) / (np.mean(left**2) + 1)) ** 0.25
 
 
 def _misfit_directions(residuals: np.ndarray, rank: int) -> np.ndarray:

@@ -57,16 +57,19 @@ def find_starts(
     return Rows(starts), Metric.diagonal(scale), len(usable)
 
 
-def rescue(before: Rows, rows: Rows, metric: Metric, rng: np.random.Generator) -> tuple[Rows, int]:
+def rescue(
+    before: Rows, rows: Rows, metric: Metric, rng: np.random.Generator, patient: bool
+) -> tuple[Rows, int]:
     """The chains' last rows, with those in negligible places moved to others; and their number.
 
     A chain counts as lost only if the volume around it, judged by its gradients, cannot make up
-    for its low density, and it is not gaining fast. Chains in rival modes stay, and fail R-hat.
+    for its low density and, if `patient`, it is not gaining fast. Chains in rival modes stay, and
+    fail R-hat.
     """
     last = rows.array[:, -1].copy()
     level = rows.log_density[:, -1]
-    hope = level + 3 * np.maximum(level - before.log_density, 0)
-    margin = 15 + 4 * math.sqrt(rows.x.shape[-1])
+    hope = level + 3 * patient * np.maximum(level - before.log_density, 0)
+    margin = 10 + 4 * math.sqrt(rows.x.shape[-1])
     if hope.min() > level.max() - margin:
         return Rows(last), 0
     pull = np.sqrt(np.mean(metric.whiten_gradient(rows.gradient[:, -4:]) ** 2, axis=1))

@@ -1,6 +1,5 @@
 """The batcher: any number of lanes through one compiled program, in bounded memory."""
 
-import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
@@ -18,8 +17,8 @@ from samplers.runtime.device import (
 
 Tile = Callable[[Any], Any]
 
-# Handing work to another thread costs about a third of this.
-_SECONDS_WORTH_A_THREAD = 2e-4
+# Numbers read: about half a millisecond, of which handing over to another thread takes a third.
+_WORK_WORTH_A_THREAD = 4e6
 
 
 class Batcher:
@@ -41,41 +40,40 @@ class Batcher:
         self._width = width
         self._capacity = max(capacity // width, 1) * width
         self._compiled: Future[Any] | None = None
-        self._seconds_per_tile = np.inf
 
     def compile(self, lanes: Any, *shared: Any) -> "Future[Any]":
         """Start compiling in the background, so that the caller can trace something else."""
         if self._compiled is None:
-            padded = jax.tree.map(self._pad, lanes)
+            padded = jax.tree.map(lambda leaf: self._pad(leaf[:1]), lanes)
             lowered = jax.jit(self._program).lower(np.int32(0), padded, *shared)
             compiler = ThreadPoolExecutor(1)
             self._compiled = compiler.submit(lowered.compile, compiler_options())
             compiler.shutdown(wait=False)
         return self._compiled
 
-    def __call__(self, lanes: Any, *shared: Any) -> Any:
-        """The results of all lanes, as NumPy arrays."""
+    def __call__(self, lanes: Any, *shared: Any, work: float = np.inf) -> Any:
+        """The results of all lanes, as NumPy arrays. `work` is the numbers read for one lane."""
         leaves, structure = jax.tree.flatten(lanes)
         total = len(leaves[0])
-        first = structure.unflatten([leaf[:1] for leaf in leaves])
-        compiled = self.compile(first, *shared).result()
+        compiled = (self._compiled or self.compile(lanes, *shared)).result()
+        workers = current_device().workers if total * work > _WORK_WORTH_A_THREAD else 1
+        size = min(self._capacity, -(-total // (self._width * workers)) * self._width)
 
-        tiles = -(-total // self._width)
-        worth = tiles * self._seconds_per_tile > _SECONDS_WORTH_A_THREAD
-        workers = current_device().workers if worth else 1
-        size = min(self._capacity, -(-tiles // workers) * self._width)
-
-        def call(start: int) -> Any:
-            began = time.perf_counter()
+        def launch(start: int) -> Any:
             count = min(size, total - start)
             part = structure.unflatten([self._pad(leaf[start : start + count]) for leaf in leaves])
-            used = -(-count // self._width)
-            result = compiled(np.int32(used), part, *shared)
-            result = jax.tree.map(lambda array: np.asarray(array)[:count], result)
-            self._seconds_per_tile = (time.perf_counter() - began) / used
-            return result
+            return compiled(np.int32(-(-count // self._width)), part, *shared), count
 
-        parts = parallel_map(call, range(0, total, size), workers)
+        def collect(result: Any, count: int) -> Any:
+            return jax.tree.map(lambda array: np.asarray(array)[:count], result)
+
+        starts = range(0, total, size)
+        if len(starts) == 1:
+            return collect(*launch(0))
+        if workers > 1:
+            parts = parallel_map(lambda start: collect(*launch(start)), starts, workers)
+        else:  # Each call runs while the next is prepared.
+            parts = [collect(*launched) for launched in list(map(launch, starts))]
         return jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
 
     def _pad(self, leaf: Any) -> Any:
