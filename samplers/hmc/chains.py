@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from samplers.hmc.kernel import Mode, Rows, hmc_kernel
-from samplers.hmc.metric import Limits, Metric
+from samplers.hmc.metric import Ranks, Metric
 from samplers.hmc.nuts import nuts_kernel
 from samplers.hmc.tuning import QUARTER_TURN, Tuning
 from samplers.periodic import unwrap
@@ -29,7 +29,7 @@ class Chains:
         self.capacity = int(np.clip(2**18 // (self.width * target.size), 4, 64))
         # What drawing, storing and checking a draw costs, in gradients.
         self.overhead = 400 * target.size / (target.work + 30 * target.size)
-        self.limits = Limits.of(target.size, target.work)
+        self.ranks = Ranks.of(target.size, target.work)
 
     def evaluate(self, points: np.ndarray) -> Rows:
         """The density and gradient at each point, by the program that also samples."""
@@ -46,7 +46,7 @@ class Chains:
                 places,
                 np.zeros((lanes, self.capacity, 2)),
             ),
-            Metric.diagonal(np.ones(size)).frame(self.limits.rank),
+            Metric.diagonal(np.ones(size)).frame(self.ranks),
             plan,
             evaluations=per_lane,
         )
@@ -60,7 +60,7 @@ class Chains:
         # On a CPU, NUTS chains side by side would all wait for the longest tree.
         width = 1 if nuts and not self.device.accelerator else self.width
         program = self.target.program(nuts_kernel if nuts else hmc_kernel, width, self.width)
-        frame = tuning.metric.frame(self.limits.rank)
+        frame = tuning.metric.frame(self.ranks)
         shape = (self.count, self.capacity, 1 if nuts else self.target.size)
         parts, suspects = [], last.x
         for done in range(0, length, self.capacity):
@@ -86,6 +86,8 @@ class Chains:
         phase = (rng.random() + _GOLDEN * np.arange(self.capacity)) % 1
         jitter = 0.1 if tuning.duration < 1.1 * QUARTER_TURN else 0.35
         durations = tuning.duration * (1 + jitter * (2 * phase - 1))
+        if tuning.heavy_tails:  # An orbit that reaches far out takes far longer.
+            durations *= np.minimum(rng.random(self.capacity) ** -0.6, 30)
         leaps = np.maximum(np.ceil(durations / tuning.step - 0.35), 1)
         # An occasional careful trajectory frees a chain from a tail that is steeper than the bulk.
         leaps[rng.integers(8) :: 8] *= 2 if tuning.step > 0.3 else 1

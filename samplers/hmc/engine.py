@@ -142,14 +142,13 @@ class HMC:
         return State(last, Tuning(metric, nuts=self.kernel == "nuts"), spent, length=4)
 
     def block(self, state: State) -> State:
-        length = state.length
+        cost, length = self._cost(state), state.length
+        most = self._allowance(state) / cost + 1
         if state.stage == Stage.SAMPLE:
-            cost = self._cost(state)
-            most = min(
-                _BLOCK_WORK / (cost * self.chains.target.work), 2**23 / state.last.array.size
-            )
-            most = min(most, (self.budget - state.evaluations) / cost + 1)
-            length = min(length - state.kept.transitions, max(int(most), 4))
+            length -= state.kept.transitions
+            work = cost * self.chains.target.work
+            most = min(most, _BLOCK_WORK / work, 2**23 / state.last.array.size)
+        length = min(length, max(int(most), 4))
         mode = Mode.CLIMB if state.stage == Stage.CLIMB else Mode.SAMPLE
         rng = generator(self.seed, 2 * state.blocks + 1)
         rows, suspects = self.chains.advance(state.last, state.tuning, length, mode, rng)
@@ -176,7 +175,7 @@ class HMC:
             else:
                 last, moved = rescue(before, rows, metric, rng, patient=False)
                 state = self._after_tuning(state, state.latest, calm=not moved)
-        if state.evaluations > 0.9 * self.budget:
+        if self._allowance(state) < 0.1 * self.budget:
             state = self._begin_sampling(state)
         return state._replace(last=last)
 
@@ -218,7 +217,7 @@ class HMC:
 
     def _after_climbing(self, state: State, before: Rows, rows: Rows) -> State:
         rounds = state.rounds + 1
-        tuning = after_climb(state.tuning, before, rows, self.chains.limits, min(rounds, 8))
+        tuning = after_climb(state.tuning, before, rows, self.chains.ranks, min(rounds, 8))
         gains = rows.log_density[:, -1] - rows.log_density[:, 1]
         noise = 1 + 0.5 * math.sqrt(self.chains.target.size)
         level = np.median(gains) < noise
@@ -240,7 +239,7 @@ class HMC:
         window.x[:] = unwrap(window.x, self.chains.target.period)
         leaps = min(max(2 * rows.leaps.mean(), 8), MOST_LEAPS)
         tuning = after_window(
-            old, window, rows, self.chains.limits, int(leaps), self.chains.overhead
+            old, window, rows, self.chains.ranks, int(leaps), self.chains.overhead
         )
         state = state._replace(tuning=tuning, rounds=rounds, earlier=rows if calm else None)
 
@@ -259,42 +258,41 @@ class HMC:
     def _after_sampling(self, state: State, rows: Rows) -> State:
         kept = state.kept.extended(rows.x, rows)
         state = state._replace(kept=kept, assessment=None)
-        spent = state.evaluations >= self.budget
         if (rows.outcome == Outcome.NAN).any() and not run_off(self.observe(rows.x)).any():
             assert state.suspects is not None
             check_nan(self.chains, rows, state.suspects)
         if kept.transitions == rows.array.shape[1]:
             tuning, time = after_first_draws(state.tuning, rows, self.chains.overhead)
+            if time > 12 and state.retries < 2 and self._allowance(state) > 0.3 * self.budget:
+                return self._retry(state, rows)
             length = max(state.length, self._expected_length(min(time, 6)))
             state = state._replace(tuning=tuning, length=length)
         diverging = kept.divergences > 2 * DIVERGENCE_RATE * max(self.target_ess, 1000)
-        if kept.transitions < state.length and not spent and not diverging:
+        if kept.transitions < state.length and self._allowance(state) > 0 and not diverging:
             return state
-
         kept = kept.joined()
         found = self._assess(kept)
-        state = state._replace(kept=kept, assessment=found)
-        if spent or found.problem in (Problem.NONE, Problem.IMPROPER):
+        return self._respond(state._replace(kept=kept, assessment=found), found, rows)
+
+    def _respond(self, state: State, found: Assessment, rows: Rows) -> State:
+        """After a check: stop, sample on, or try harder."""
+        if found.problem in (Problem.NONE, Problem.IMPROPER):
             return state._replace(stage=Stage.DONE)
+        done, allowance = state.kept.transitions, self._allowance(state)
+        apart = found.summary.rhat.max() > 1.2
+        needed = (found.shortfall - 1) * done * self._cost(state)
+        if allowance <= 0 or (done > 1000 and (apart or needed > 3 * allowance)):
+            return self._retry(state._replace(retries=_MOST_RETRIES), rows)
         if found.problem in (Problem.DIVERGENCES, Problem.STUCK):
             shorter = 0.5 * float(np.sqrt(np.mean(rows.step**2)))
             tuning = state.tuning._replace(step=shorter, longest_step=shorter)
             return self._retry(state._replace(tuning=tuning), rows)
-
-        apart = found.summary.rhat.max() > 1.2
-        needed = (found.shortfall - 1) * kept.transitions * self._cost(state)
         if found.shortfall > 4 and state.retries < (2 if apart else 1):
             return self._retry(state, rows)  # These draws can tune better than warm-up's did.
-        if (apart and kept.transitions > 1000) or (
-            kept.transitions > 1000 and needed > 2 * (self.budget - state.evaluations)
-        ):
-            return self._retry(state._replace(retries=_MOST_RETRIES), rows)
-        if state.evaluations > 0.6 * self.budget and self._may_switch(state) and apart:
-            return self._retry(state._replace(retries=_MOST_RETRIES), rows)
         growth = float(np.clip(1.15 * found.shortfall, 1.25, 4))
-        state = state._replace(length=2 * math.ceil(kept.transitions * growth / 2))
-        # Chains that are still apart may have been on their way: their draws are burn-in.
-        return state._replace(kept=Kept()) if apart else state
+        state = state._replace(length=2 * math.ceil(done * growth / 2))
+        # Chains that mix this slowly may not have reached the tails when sampling began.
+        return state._replace(kept=Kept()) if found.shortfall > 4 else state
 
     def _expected_length(self, time: float) -> int:
         """Draws that should pass at the first check, which costs as much as many of them."""
@@ -306,16 +304,19 @@ class HMC:
     def _retry(self, state: State, rows: Rows) -> State:
         """Tune again, with NUTS once the fast kernel has had its tries; or give up."""
         tuning, retries = state.tuning, state.retries + 1
-        if retries > _MOST_RETRIES:
-            if not self._may_switch(state):
+        if retries > _MOST_RETRIES or self._allowance(state) < 0.15 * self.budget:
+            if not self._may_switch(state) or state.evaluations > 0.85 * self.budget:
                 return state._replace(stage=Stage.DONE)
-            tuning, retries = tuning._replace(nuts=True), _MOST_RETRIES - 1
-        if state.evaluations > 0.8 * self.budget:
-            return state._replace(stage=Stage.DONE)
+            tuning, retries = tuning._replace(nuts=True), _MOST_RETRIES - 2
         state = state._replace(
             tuning=tuning, retries=retries, stage=Stage.TUNE, rounds=1, length=24
         )
         return self._after_tuning(state, rows, calm=True)
+
+    def _allowance(self, state: State) -> float:
+        """Evaluations left to this kernel. The fast one leaves NUTS a share, if enough to use."""
+        share = 0.6 if self._may_switch(state) and self.budget > 200 * self.target_ess else 1
+        return share * self.budget - state.evaluations
 
     def _may_switch(self, state: State) -> bool:
         return self.kernel == "auto" and not state.tuning.nuts
@@ -323,7 +324,9 @@ class HMC:
     def _cost(self, state: State) -> float:
         """Evaluations for one transition of every chain."""
         tuning = state.tuning
-        leaps = state.last.leaps.mean() if tuning.nuts else tuning.duration / tuning.step
+        leaps = tuning.duration / tuning.step * (1 + 1.2 * tuning.heavy_tails)
+        if tuning.nuts and state.latest is not None:
+            leaps = state.latest.leaps.mean()
         return self.chains.count * max(float(leaps), 1)
 
     def _assess(self, kept: Kept) -> Assessment:

@@ -13,19 +13,19 @@ import numpy as np
 MOST_DENSE = 128  # Coordinates; above this, the metric is diagonal or low-rank.
 
 
-class Limits(NamedTuple):
-    """The highest rank on offer, and the factor by which using it slows a leap."""
+class Ranks(NamedTuple):
+    """The ranks that a metric may have, and the factor by which each slows a leap."""
 
-    rank: int
-    price: float
+    tiers: tuple[int, ...]
+    prices: tuple[float, ...]
 
     @classmethod
-    def of(cls, size: int, work: int) -> "Limits":
+    def of(cls, size: int, work: int) -> "Ranks":
         """For a target of this size, whose gradient reads `work` numbers."""
         if size <= MOST_DENSE:
-            return cls(size, 1.0)
-        rank = 2 ** int(np.log2(np.clip(work / size, 16, 64)))
-        return cls(rank, 1.1 + rank * size / work)
+            return cls((size,), (1.0,))
+        tiers = (16, 64, size) if size <= 4 * MOST_DENSE else (16, 64) if size <= 2**16 else (8,)
+        return cls(tiers, tuple(1.1 + 0.7 * rank * size / (work + 30 * size) for rank in tiers))
 
 
 class Metric(NamedTuple):
@@ -66,14 +66,17 @@ class Metric(NamedTuple):
             return rows
         return rows + (rows @ self.basis * (self.stretch**power - 1)) @ self.basis.T
 
-    def frame(self, rank: int) -> "DenseFrame | LowRankFrame":
+    def frame(self, ranks: Ranks) -> "DenseFrame | LowRankFrame":
         """The form that kernels take. Its shapes are fixed, so a new metric compiles nothing."""
-        size = self.scale.size
+        size, rank = self.basis.shape
         if size <= MOST_DENSE:
             return DenseFrame(self._stretched(np.eye(size), 1) * self.scale)
-        basis, excess = np.zeros((rank, size)), np.zeros(rank)
-        basis[: self.stretch.size], excess[: self.stretch.size] = self.basis.T, self.stretch - 1
-        return jax.device_put(LowRankFrame(self.scale, basis, excess))
+        *cuts, most = ranks.tiers
+        basis, excess = np.zeros((most, size)), np.zeros(most)
+        basis[:rank], excess[:rank] = self.basis.T, self.stretch - 1
+        return jax.device_put(
+            LowRankFrame(self.scale, np.split(basis, cuts), np.split(excess, cuts))
+        )
 
 
 class DenseFrame(NamedTuple):
@@ -95,11 +98,11 @@ def _times(rows: jax.Array, matrix: jax.Array) -> jax.Array:
 
 
 class LowRankFrame(NamedTuple):
-    """A metric with no matrix of size squared."""
+    """A metric whose directions come in tiers, of which only those in use cost anything."""
 
     scale: Any
-    basis: Any
-    excess: Any
+    bases: list[Any]
+    excesses: list[Any]
 
     def colour(self, rows: jax.Array) -> jax.Array:
         """Standardised displacements, in the target's coordinates."""
@@ -109,17 +112,22 @@ class LowRankFrame(NamedTuple):
         return self._stretched(rows * self.scale)
 
     def _stretched(self, rows: jax.Array) -> jax.Array:
-        return jax.lax.cond(
-            self.excess[0] != 0,
-            lambda: rows + (rows @ self.basis.T * self.excess) @ self.basis,
-            lambda: rows,
-        )
+        def add_tier(rows: jax.Array, basis: jax.Array, excess: jax.Array) -> jax.Array:
+            return rows + (rows @ basis.T * excess) @ basis
+
+        def add_tiers(rows: jax.Array) -> jax.Array:
+            rows = add_tier(rows, self.bases[0], self.excesses[0])
+            for basis, excess in zip(self.bases[1:], self.excesses[1:], strict=True):
+                rows = jax.lax.cond(excess[0] != 0, add_tier, lambda r, *_: r, rows, basis, excess)
+            return rows
+
+        return jax.lax.cond(self.excesses[0][0] != 0, add_tiers, lambda rows: rows, rows)
 
 
 Frame = DenseFrame | LowRankFrame
 
 
-def fit_metric(steps: np.ndarray, changes: np.ndarray, limits: Limits, floor: float) -> Metric:
+def fit_metric(steps: np.ndarray, changes: np.ndarray, ranks: Ranks, floor: float) -> Metric:
     """Fit to rows of displacements, and the changes of the gradient that go with them.
 
     The metric's variance in any direction stays below that of `steps` divided by `floor`, which
@@ -129,25 +137,17 @@ def fit_metric(steps: np.ndarray, changes: np.ndarray, limits: Limits, floor: fl
     spread = np.einsum("ij,ij->j", steps, steps) / count
     stiffness = np.einsum("ij,ij->j", changes, changes) / count
     scale = np.sqrt(spread / np.maximum(np.sqrt(spread * stiffness), floor))
-    rank, price = min(limits.rank, size, count // 2), limits.price
-    if size == 1 or rank < 1:
-        return Metric.diagonal(scale)
     x, g = steps / scale, changes * scale
-    if np.square(x + g).mean() < 1e-3:
+    if size == 1 or count < 8 or np.square(x + g).mean() < 1e-3:
+        return Metric.diagonal(scale)
+    rank = min(size, count // 2) if size <= MOST_DENSE else _best_rank(x, g, ranks)
+    if not rank:
         return Metric.diagonal(scale)
 
     subspace = None
     if rank < size:
-        # Stiff directions distort the scales of all others, so find those again without them.
-        if size > MOST_DENSE and _low_rank_gain(x + g, rank) < price:
-            return Metric.diagonal(scale)
-        subspace = _misfit_directions(x + g, rank)
-        rest_x, rest_g = (((a - a @ subspace @ subspace.T) ** 2).sum(axis=0) for a in (x, g))
-        ridge = 0.01 * np.minimum(rest_x, rest_g).mean() + 1e-12
-        factor = ((rest_x + ridge) / (rest_g + ridge)) ** 0.25
-        scale, x, g = scale * factor, x / factor, g * factor
-        subspace = _misfit_directions(x + g, rank)
-        x, g = x @ subspace, g @ subspace
+        factor, subspace = _misfit_subspace(x, g, rank)
+        scale, x, g = scale * factor, (x / factor) @ subspace, (g * factor) @ subspace
 
     # The geometric mean of the draws' covariance and the inverse of the gradients'.
     root_x, root_g = _root(x), _root(g)
@@ -165,18 +165,34 @@ def fit_metric(steps: np.ndarray, changes: np.ndarray, limits: Limits, floor: fl
     return Metric(scale, basis[:, kept], stretch[kept])
 
 
-def _low_rank_gain(residuals: np.ndarray, rank: int) -> float:
-    """How much longer a step could be with these directions mended, judged on other chains.
+def _best_rank(x: np.ndarray, g: np.ndarray, ranks: Ranks) -> int:
+    """The rank that saves most, fitted to half of the chains and judged on the others.
 
-    The energy error goes as the step's fourth power times the sum of the squared eigenvalues of
-    the residuals' covariance, which products of independent rows estimate without bias.
+    The leaps that a trajectory needs go as the fourth root of the sum of the squared eigenvalues
+    of the residuals' covariance, which products of independent rows estimate without bias.
     """
-    training, *tests = np.split(residuals, [len(residuals) // 2, 3 * len(residuals) // 4])
-    subspace = _misfit_directions(training, min(rank, len(training) // 2))
-    first, second = tests
-    products = first @ second.T
-    left = products - (first @ subspace) @ (second @ subspace).T
-    return float((np.mean(products**2) + 1) / (np.mean(left**2) + 1)) ** 0.25
+    half = len(x) // 2
+
+    def leaps(residuals: np.ndarray) -> float:
+        products = residuals[: half // 2][:128] @ residuals[half // 2 :][:128].T
+        return float(np.square(products).mean() + 1) ** 0.25
+
+    costs = {0: leaps(x[half:] + g[half:])}
+    for tier, price in zip(*ranks, strict=True):
+        if price < min(costs.values()) and max(costs) < half:
+            factor, subspace = _misfit_subspace(x[:half], g[:half], min(tier, half - 2))
+            left = x[half:] / factor + g[half:] * factor
+            costs[min(tier, half)] = price * leaps(left - left @ subspace @ subspace.T)
+    return min(costs, key=lambda rank: costs[rank])
+
+
+def _misfit_subspace(x: np.ndarray, g: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
+    """A correction to the scales, which stiff directions distort; and those directions."""
+    subspace = _misfit_directions(x + g, rank)
+    rest_x, rest_g = (np.square(a - a @ subspace @ subspace.T).sum(axis=0) for a in (x, g))
+    ridge = 0.01 * np.minimum(rest_x, rest_g).mean() + 1e-9
+    factor = ((rest_x + ridge) / (rest_g + ridge)) ** 0.25
+    return factor, _misfit_directions(x / factor + g * factor, rank)
 
 
 def _misfit_directions(residuals: np.ndarray, rank: int) -> np.ndarray:

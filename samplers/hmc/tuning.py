@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from samplers.hmc.kernel import Outcome, Rows
-from samplers.hmc.metric import MOST_DENSE, Limits, Metric, fit_metric
+from samplers.hmc.metric import MOST_DENSE, Ranks, Metric, fit_metric
 
 # A quarter of an orbit takes a standard normal to an independent point, in value and in square.
 QUARTER_TURN = math.pi / 2
@@ -23,10 +23,11 @@ class Tuning(NamedTuple):
     step: float = 1.0
     duration: float = 1.0
     longest_step: float = 1.1 * QUARTER_TURN
+    heavy_tails: bool = False
     nuts: bool = False
 
 
-def after_climb(tuning: Tuning, before: Rows, rows: Rows, limits: Limits, leaps: int) -> Tuning:
+def after_climb(tuning: Tuning, before: Rows, rows: Rows, ranks: Ranks, leaps: int) -> Tuning:
     """Learn the local curvature from the moves that chains made on their way to the bulk."""
     size = rows.x.shape[-1]
     path = Rows(np.concatenate([before.array[:, None], rows.array], axis=1))
@@ -43,20 +44,24 @@ def after_climb(tuning: Tuning, before: Rows, rows: Rows, limits: Limits, leaps:
     usual = 3 * np.median(steepness) + 1e-300
     weights = math.sqrt(size) / lengths[made] * (usual / np.maximum(steepness, usual))
     steps, changes = moves.x[made] * weights[:, None], moves.gradient[made] * weights[:, None]
-    metric = fit_metric(steps, changes, limits, floor=1e-3)
+    metric = fit_metric(steps, changes, ranks, floor=1e-3)
     # The old step says nothing once the metric has changed much.
     step = 1.0 if metric_change(tuning.metric, metric) > 1 else min(1.0, 1.5 * step)
     return tuning._replace(metric=metric, step=step, duration=min(QUARTER_TURN, leaps * step))
 
 
 def after_window(
-    tuning: Tuning, window: Rows, latest: Rows, limits: Limits, leaps: int, overhead: float
+    tuning: Tuning, window: Rows, latest: Rows, ranks: Ranks, leaps: int, overhead: float
 ) -> Tuning:
     """Fit the metric to a window of draws, and the step and duration to its latest part.
 
     `overhead` is the cost of making and checking a draw, in gradients; `leaps` the most to take.
     """
-    most = _MOST_ROWS if window.x.shape[-1] <= MOST_DENSE else _MOST_ROWS // 8
+    most = (
+        min(max(4 * ranks.tiers[-1], 256), _MOST_ROWS)
+        if window.x.shape[-1] > MOST_DENSE
+        else _MOST_ROWS
+    )
     stride = -(-window.log_density.size // most)
     thinned = window.array[:, ::stride].reshape(-1, window.array.shape[-1])
     centred = Rows(thinned - thinned.mean(axis=0))
@@ -64,7 +69,7 @@ def after_window(
     variances = np.einsum("ij,ij->j", x, x) / len(x)
     if not (variances.min() > 0 and np.isfinite(np.square(centred.array).sum())):
         return _with_step(tuning, latest, 1.0, leaps, overhead)
-    metric = fit_metric(x, gradient, limits, floor=0.5)
+    metric = fit_metric(x, gradient, ranks, floor=0.5)
 
     # The slowest coordinate sets the duration. Its variance over the metric's is noisy; over its
     # covariance with the force it has no noise for a Gaussian, but is blind to walls.
@@ -76,7 +81,7 @@ def after_window(
     # The step follows the stiffest directions, whose scale the new metric may have changed.
     old, new = (_stiffness(m.whiten_gradient(gradient)) for m in (tuning.metric, metric))
     easing = float(np.clip((old / new) ** 0.25, 0.25, 4)) if new > 0 else 1.0
-    tuning = tuning._replace(metric=metric, duration=duration)
+    tuning = tuning._replace(metric=metric, duration=duration, heavy_tails=False)
     return _with_step(tuning, latest, easing, leaps, overhead)
 
 
@@ -98,6 +103,10 @@ def after_first_draws(tuning: Tuning, rows: Rows, overhead: float) -> tuple[Tuni
         wanted = of_values
     worst = max(of_values, of_sizes, 0)
     if not tuning.nuts:
+        squares = np.square(x).reshape(-1, x.shape[-1])
+        kurtosis = (np.square(squares).mean(axis=0) / np.square(squares.mean(axis=0))).max()
+        lingering = of_sizes > 1.45 - rows.acceptance.mean()
+        tuning = tuning._replace(heavy_tails=bool(lingering and kurtosis > 5))
         trim = min(math.acos(wanted) / math.acos(of_values), 1.5)
         duration = tuning.duration * (trim if abs(trim - 1) > 0.1 else 1)
         tuning = _with_step(tuning._replace(duration=duration), rows, 1.0, MOST_LEAPS, overhead)

@@ -64,6 +64,10 @@ def refine(target: Target, x: np.ndarray, inverse: np.ndarray | None = None) -> 
             x = lower
         elif fall < 1e-9 or stuck or walled.any() or not reached:
             converged = reached and bool(fall < _ACCURACY or curvature.rough)
+            if fall < 1e-9 and not (curvature.rough or curvature.degenerate.any() or walled.any()):
+                # One Newton step squares the remaining error, and is too short to need checking.
+                x = np.clip(x - curvature.covariance @ slope, target.low, target.high)
+                value -= fall
             break
     held = walled | (x <= target.low) | (x >= target.high)
     if (held & free).any():

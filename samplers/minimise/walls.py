@@ -122,7 +122,7 @@ def _is_open(
     target: Target, plane: _Plane, x: np.ndarray, errors: np.ndarray, weight: float
 ) -> bool:
     """Whether the wall has curved away, leaving room behind its plane that is worth having."""
-    distance = min(1e-5 * plane.slack(x) / weight, 1e-2 * errors[plane.axis])
+    distance = min(1e-7 * plane.slack(x) / weight, 1e-2 * errors[plane.axis])
     point = np.clip(plane.beyond(x, distance), target.low, target.high)
     return plane.slack(point) < 0 and bool(is_usable(*target.evaluate(point[None]))[0])
 
