@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax
@@ -150,24 +151,28 @@ class Target:
             cache=self.cache.setdefault(term, {}),
         )
 
-    def program(self, kernel: Callable[..., Tile], width: int, capacity: int) -> Program:
+    def program(self, kernel: Callable[..., Tile], width: int, capacity: int, quick: bool = True) -> Program:
         """Batch ``kernel(density, *shared)``, which returns the function of one tile."""
         graph, constants, *_ = self._traced
         key = (kernel, width, capacity)
         if key not in self.cache:
             self.cache[key] = Batcher(
-                lambda arguments, *shared: kernel(graph.bind(*arguments), *shared), width, capacity
+                lambda arguments, *shared: kernel(graph.bind(*arguments), *shared), width, capacity, quick
             )
-        return Program(self.cache[key], (constants, self.args), self.work)
+        return Program(self.cache[key], (constants, self._leaves), self.work)
 
     def evaluate(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The log density and its gradient at each row of `points`."""
         device = current_device()
         # On a CPU, spare lanes cost time, and only cheap likelihoods gain much from sharing.
-        most = device.lanes if device.accelerator else min(device.lanes, 2**20 // self.work + 1)
+        most = device.lanes if device.accelerator else min(64, 2**20 // self.work + 1)
         width = device.width(self.footprint, most)
         self.tally["evaluations"] += len(points)
-        return self.program(_evaluate, width, min(256, 2**14 // self.size))(points)
+        return self.program(_evaluate, width, width)(points)
+
+    @cached_property
+    def _leaves(self) -> list[Any]:
+        return jax.tree.leaves(self.args)
 
     @property
     def _traced(self) -> "_Traced":

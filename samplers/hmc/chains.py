@@ -40,7 +40,7 @@ class Chains:
         places[:, :per_lane] = np.resize(points, (lanes, per_lane, size))
         plan = np.ones(self.capacity + 2, np.int32)
         plan[:2] = Mode.EVALUATE, per_lane
-        rows, _ = self.target.program(hmc_kernel, self.width, self.width)(
+        rows, _ = self.target.program(hmc_kernel, self.width, self.width, quick=False)(
             (
                 np.zeros((lanes, 2 * size + Rows.FIELDS)),
                 places,
@@ -59,7 +59,7 @@ class Chains:
         nuts = tuning.nuts and mode == Mode.SAMPLE
         # On a CPU, NUTS chains side by side would all wait for the longest tree.
         width = 1 if nuts and not self.device.accelerator else self.width
-        program = self.target.program(nuts_kernel if nuts else hmc_kernel, width, self.width)
+        program = self.target.program(nuts_kernel if nuts else hmc_kernel, width, self.width, quick=False)
         frame = tuning.metric.frame(self.ranks)
         shape = (self.count, self.capacity, 1 if nuts else self.target.size)
         parts, suspects = [], last.x

@@ -87,7 +87,7 @@ def descend(
     lanes[:, 2] = target.high if high is None else high
     budget = budget or (200 + 40 * target.size if dense else 5000)
     settings = np.concatenate([[tolerance, radius, budget], target.scale])
-    packed = _program(target, dense)(lanes, curvature, settings, evaluations=40)
+    packed = _program(target, dense)(lanes, curvature, settings, evaluations=12)
     value, status, evaluations = packed[:, :3].T
     target.tally["evaluations"] += int(evaluations.sum())
     x, gradient, obstacle = packed[:, 3:].reshape(len(starts), 3, -1).swapaxes(0, 1)

@@ -104,12 +104,12 @@ def _bounded_step(inverse: Array, x: Array, gradient: Array, low: Array, high: A
 class LimitedBFGS:
     """optax's L-BFGS on scaled coordinates, leaving out those pressed against a bound."""
 
-    patience = 5  # Its estimate of the fall still to come is a rough one.
+    patience = 3  # Its estimate of the fall still to come is a rough one.
 
     def __init__(self) -> None:
         import optax
 
-        self._transform = optax.scale_by_lbfgs(memory_size=8)
+        self._transform = optax.scale_by_lbfgs(memory_size=5)
 
     def init(self, curvature: Array) -> Any:
         # A count of 1 skips optax's first step, of unit length, which ignores our scale.

@@ -74,7 +74,7 @@ class _Probe:
 def standard_errors(target: Target, x: np.ndarray, guess: np.ndarray) -> np.ndarray:
     """Each coordinate's error with the others held, or `guess` where it has no curvature."""
     with np.errstate(all="ignore"):
-        return _settle(_Probe(target, x, np.arange(x.size)), guess, tries=2)[0]
+        return _settle(_Probe(target, x, np.arange(x.size)), guess, tries=1)[0]
 
 
 def measure(target: Target, x: np.ndarray, free: np.ndarray, guess: np.ndarray) -> Curvature:

@@ -1,6 +1,5 @@
 """One minimum, checked against its Hessian, with every retry that may help."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -80,23 +79,16 @@ def curvature_at(target: Target, minimum: Minimum) -> Curvature:
     return minimum.curvature or measure(target, minimum.x, ~minimum.held, minimum.errors)
 
 
-def fixing(target: Target, index: int, value: float) -> Target:
-    """The target with one coordinate held at a value."""
-    low, high = target.low.copy(), target.high.copy()
-    low[index] = high[index] = value
-    return replace(target, low=low, high=high)
-
-
 def _refine_large(target: Target, x: np.ndarray, inverse: np.ndarray) -> Minimum:
     """With no Hessian to check against, a minimum is what a fresh start cannot improve on."""
     previous = np.inf
     for _ in range(20):
-        found = descend(target, x[None], inverse, tolerance=1e-7).lane(0)
+        found = descend(target, x[None], inverse, tolerance=2e-6).lane(0)
         x, gain, previous = found.x, previous - found.value, found.value
-        if not gain > _ACCURACY:
+        if not gain > 5 * _ACCURACY:
             break
         inverse = first_curvature(target, x, -found.gradient)
-    converged = gain <= _ACCURACY and found.status in (Status.CONVERGED, Status.STALLED)
+    converged = gain <= 5 * _ACCURACY and found.status in (Status.CONVERGED, Status.STALLED)
     held = (x <= target.low) | (x >= target.high)
     return Minimum(x, float(found.value), bool(converged), held, None, inverse)
 

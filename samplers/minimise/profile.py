@@ -2,14 +2,18 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
+from samplers.minimise.crossing import Points, find_crossings
 from samplers.minimise.descent import Descent, Status, descend
-from samplers.minimise.local import Minimum, fixing, refine
+from samplers.minimise.local import Minimum, refine
 from samplers.target import Target, check_defined, is_usable
+
+_TOLERANCE = 1e-7
 
 
 class Quantity(NamedTuple):
@@ -40,43 +44,42 @@ class BetterMinimum(Exception):
         self.x = x
 
 
-class _Point(NamedTuple):
-    position: float
-    value: float
-    slope: float  # Of the profile; NaN where it is unknown.
-    x: np.ndarray
-    converged: bool = True
-
-
 def profile_range(
     target: Target, minimum: Minimum, which: int | Quantity, ceiling: float, sides: tuple[int, ...]
 ) -> list[End]:
     """Where the profile along a coordinate or quantity reaches `ceiling`, on each side (-1, 1)."""
     profile = _Profile(target, minimum, which)
-    return [_crossing(profile, side, ceiling - minimum.value) for side in sides]
+    side = np.array(sides)
+    best = profile.best.take(0 * side)
+    error, limit = np.full(side.size, profile.error), np.where(side < 0, *profile.limits)
+    ends = find_crossings(profile, best, error, limit, side, ceiling - minimum.value)
+    if ends.lowest.value.min() < minimum.value:
+        raise BetterMinimum(ends.lowest.x[np.argmin(ends.lowest.value)])
+    for lane in np.flatnonzero(ends.at_bound & (ends.position != limit)):
+        if lane in profile.refused:  # A wall of NaN within the range borders the answer.
+            check_defined(*profile.refused[lane])
+    return [End(*end) for end in zip(*(field.tolist() for field in ends[:3]), strict=True)]
 
 
 class _Profile:
     """Minimises over everything else, at any position of a coordinate or quantity."""
 
     def __init__(self, target: Target, minimum: Minimum, which: int | Quantity) -> None:
-        self.target, self.which, inverse = target, which, minimum.inverse
+        self.target, self.which, self.errors = target, which, minimum.errors
+        self.refused: dict[int, tuple[np.ndarray, float, np.ndarray]] = {}
         if isinstance(which, Quantity):
             gradient, position = which.gradient, which.value(minimum.x)
             self.limits = (-math.inf, math.inf)
         else:
             gradient, position = 1.0 * (np.arange(target.size) == which), minimum.x[which]
-            period = target.period[which]
-            self.limits = (
-                (position - period, position + period)
-                if period
-                else (target.low[which], target.high[which])
-            )
+            self.limits = (target.low[which], target.high[which])
+            if period := target.period[which]:
+                self.limits = (position - period, position + period)
+
+        inverse = minimum.inverse
         column = inverse @ gradient if inverse.ndim == 2 else inverse * gradient
         self.error = math.sqrt(column @ gradient) or 1.0
         self.tangent = column / self.error**2
-        self.best = _Point(position, minimum.value, 0.0, minimum.x)
-        self.errors = minimum.errors
         if inverse.ndim == 2:
             share = 0.99 if isinstance(which, Quantity) else 1
             inverse = inverse - share * np.outer(column, self.tangent)
@@ -85,117 +88,76 @@ class _Profile:
             inverse[which] = 0
         self.inverse = inverse
 
-    def at(self, position: float, near: _Point) -> _Point | None:
-        """The profile at a position, starting from a point near it; None if it is excluded."""
-        moved = near.position - self.best.position
-        tangent = (near.x - self.best.x) / moved if moved else self.tangent
-        step = tangent * (position - near.position)
+        curvature = minimum.curvature
+        regular = curvature and not (curvature.rough or (minimum.held | curvature.degenerate).any())
+        start = position, minimum.value, 0.0 if regular else np.nan, minimum.x, True
+        self.best = Points(*(np.array([field]) for field in start))
+
+    def __call__(self, lanes: np.ndarray, positions: np.ndarray, near: Points) -> Points:
+        """The profile at some positions, each started by extrapolating from a point near it."""
+        moved = (near.position - self.best.position)[:, None]
+        tangents = np.where(moved == 0, self.tangent, (near.x - self.best.x) / moved)
+        steps = tangents * (positions - near.position)[:, None]
         if isinstance(self.which, Quantity):
-            return self._tethered(self.which, position, near, step)
-        found = self._minimum(fixing(self.target, self.which, position), near.x, step)
-        if found is None:
-            return None
-        converged = found.status == Status.CONVERGED
-        return _Point(position, found.value, found.gradient[self.which], found.x, converged)
+            cases = zip(lanes, positions, near.x, near.slope, steps, strict=True)
+            found = [self._tethered(self.which, *case) for case in cases]
+            return Points(positions, *map(np.array, zip(*found, strict=True)))
+
+        target, fixed = self.target, np.arange(self.target.size) == self.which
+        low, high = (np.where(fixed, positions[:, None], end) for end in (target.low, target.high))
+        starts = np.clip(near.x + steps, low, high)
+        ends = descend(target, starts, self.inverse, low=low, high=high, tolerance=_TOLERANCE)
+        converged = ends.status == Status.CONVERGED
+        points = Points(positions, ends.value, ends.gradient[:, self.which], ends.x, converged)
+        if converged.all():
+            return points
+        points = Points(*map(np.array, points))
+        for i in np.flatnonzero(~converged):
+            held = replace(target, low=low[i], high=high[i])
+            value, x, sound = self._retry(held, ends.lane(i), lanes[i], near.x[i], steps[i])
+            points.put(i, Points(positions[i], value, np.nan, x, sound))
+        return points
 
     def _tethered(
-        self, quantity: Quantity, position: float, near: _Point, step: np.ndarray
-    ) -> _Point | None:
+        self, quantity: Quantity, lane: int, position: float, x: np.ndarray, pull: float, step: Any
+    ) -> tuple[float, float, np.ndarray, bool]:
         """An augmented Lagrangian: shift the tether's goal until it holds the quantity there."""
-        stiffness, x = 100 / self.error**2, near.x
-        pull = near.slope if math.isfinite(near.slope) else 0.0
+        stiffness, pull = 100 / self.error**2, np.nan_to_num(pull)
         for attempt in range(16):
             goal = position + pull / stiffness
             extra = (quantity.selector, np.float64(goal), np.float64(stiffness))
-            found = self._minimum(self.target.with_term(quantity.tether, extra), x, step)
-            if found is None:
-                return None
-            x, step, reached = found.x, 0 * step, quantity.value(found.x)
+            target = self.target.with_term(quantity.tether, extra)
+            start = np.clip(x + step, target.low, target.high)
+            end = descend(target, start[None], self.inverse, tolerance=_TOLERANCE).lane(0)
+            if end.status == Status.CONVERGED:
+                value, x, converged = end.value, end.x, True
+            else:
+                value, x, converged = self._retry(target, end, lane, x, step)
+            if math.isinf(value):
+                break
+            step, reached = 0 * step, quantity.value(x)
             pull = stiffness * (goal - reached)
             if abs(reached - position) < 1e-6 * self.error:
-                value = found.value - 0.5 * pull**2 / stiffness + pull * (position - reached)
-                return _Point(position, value, pull, x, found.status == Status.CONVERGED)
+                value += pull * (position - reached) - 0.5 * pull**2 / stiffness
+                return value, pull, x, converged
             stiffness *= 10 if attempt % 3 == 2 else 1
-        return None
+        return math.inf, math.nan, x, True
 
-    def _minimum(self, target: Target, near: np.ndarray, step: np.ndarray) -> Descent | None:
-        start = np.clip(near + step, target.low, target.high)
-        found = descend(target, start[None], self.inverse, tolerance=1e-8).lane(0)
-        if found.status == Status.CONVERGED:
-            return found
-        x = found.x if found.status != Status.EXCLUDED else self._way_in(target, near, step)
-        if x is None:
-            return None
-        end = refine(target, x, self.inverse)
-        status = Status.CONVERGED if end.converged else Status.STALLED
-        return Descent(end.x, end.value, np.full(x.size, np.nan), None, status, 0)
-
-    def _way_in(self, target: Target, near: np.ndarray, step: np.ndarray) -> np.ndarray | None:
-        """A usable start, found by moving the other coordinates out of a wall's way."""
-        length = np.abs(step / self.errors).max()
-        axes = np.eye(min(near.size, 100), near.size) * self.errors * length
-        moves = [k * step for k in (0, 0.5, 1.5, 3)]
-        moves += [k * axis for k in (-30, -3, 3, 30) for axis in axes]
-        points = np.clip(near + np.array(moves), target.low, target.high)
-        values, gradients = target.evaluate(points)
-        usable = is_usable(values, gradients)
-        self.refused = points[0], values[0], gradients[0]
-        return points[np.argmax(np.where(usable, values, -np.inf))] if usable.any() else None
-
-
-def _crossing(profile: _Profile, side: int, rise: float) -> End:
-    """Newton's method on the root of twice the rise, which is linear for a Gaussian."""
-    best, error, limit = profile.best, profile.error, profile.limits[side > 0]
-    goal = math.sqrt(2 * rise)
-    inner, outer, last, last_root = best, None, best, 0.0
-    position, longest, converged = best.position + side * goal * error, math.inf, True
-    for _ in range(400):
-        if inner.position == limit:
-            return End(limit, True, converged)
-        position = min(position, limit) if side > 0 else max(position, limit)
-        grain = max(1e-10 * error, 4 * math.ulp(position))
-        point = profile.at(position, inner)
-        if point is None:
-            longest = abs(position - inner.position) / 2
-            if longest < grain:
-                _check_wall(profile, position, limit)
-                return End(limit if abs(limit - position) < grain else inner.position, True, True)
-            position = inner.position + side * longest
-            continue
-        if point.value < best.value - 1e-3:
-            raise BetterMinimum(point.x)
-
-        root = math.sqrt(2 * max(point.value - best.value, 0))
-        exact = math.isfinite(point.slope) and root > 0
-        run = position - last.position
-        rate = point.slope / root if exact else (root - last_root) / (run or math.inf)
-        newton = position + (goal - root) / rate if rate * side > 0 else math.nan
-        last, last_root = point, root
-        # Newton's last step squares the error, so it need not be checked.
-        if abs(root - goal) < (1e-3 if exact else 1e-5) * goal and math.isfinite(newton):
-            beyond = side * (newton - limit) > 0
-            return End(limit if beyond else newton, beyond, point.converged)
-        if root < goal:
-            inner = point
-        else:
-            outer, converged = point, point.converged
-
-        if outer is not None:
-            if abs(outer.position - inner.position) < grain:
-                return End(inner.position, False, converged)
-            between = (newton - inner.position) / (outer.position - inner.position)
-            position = newton if 0 < between < 1 else (inner.position + outer.position) / 2
-            continue
-        distance = abs(position - best.position)
-        if distance > 1e12 * max(error, abs(best.position)) and math.isinf(limit):
-            return End(limit, True, True)
-        longest *= 2
-        step = min(3 * distance, longest)
-        position += side * (min(abs(newton - position), step) if math.isfinite(newton) else step)
-    return End(inner.position, False, False)
-
-
-def _check_wall(profile: _Profile, position: float, limit: float) -> None:
-    """A wall of NaN within the range borders the answer."""
-    if position != limit and hasattr(profile, "refused"):
-        check_defined(*profile.refused)
+    def _retry(
+        self, target: Target, end: Descent, lane: int, near: np.ndarray, step: np.ndarray
+    ) -> tuple[float, np.ndarray, bool]:
+        """Finish a descent that did not converge, if need be from out of a wall's way."""
+        x = end.x
+        if end.status == Status.EXCLUDED:
+            length = np.abs(step / self.errors).max()
+            axes = np.eye(min(near.size, 100), near.size) * self.errors * length
+            moves = [k * step for k in (0, 0.5, 1.5, 3)]
+            moves += [k * axis for k in (-30, -3, 3, 30) for axis in axes]
+            points = np.clip(near + np.array(moves), target.low, target.high)
+            values, gradients = target.evaluate(points)
+            if not (usable := is_usable(values, gradients)).any():
+                self.refused[lane] = points[0], values[0], gradients[0]
+                return math.inf, near, True
+            x = points[np.argmax(np.where(usable, values, -np.inf))]
+        minimum = refine(target, x, self.inverse)
+        return minimum.value, minimum.x, minimum.converged

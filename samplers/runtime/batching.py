@@ -33,11 +33,13 @@ class Batcher:
     prepare
         Takes the arguments that all lanes share, and returns the function of one tile: of a tree
         whose leading axis is `width`, giving another.
+    quick
+        Whether to favour quick compiling over the last of the speed.
     """
 
-    def __init__(self, prepare: Callable[..., Tile], width: int, capacity: int) -> None:
+    def __init__(self, prepare: Callable[..., Tile], width: int, capacity: int, quick: bool = True) -> None:
         self._prepare = prepare
-        self._width = width
+        self._width, self._quick = width, quick
         self._capacity = max(capacity // width, 1) * width
         self._compiled: Future[Any] | None = None
 
@@ -47,7 +49,7 @@ class Batcher:
             padded = jax.tree.map(lambda leaf: self._pad(leaf[:1]), lanes)
             lowered = jax.jit(self._program).lower(np.int32(0), padded, *shared)
             compiler = ThreadPoolExecutor(1)
-            self._compiled = compiler.submit(lowered.compile, compiler_options())
+            self._compiled = compiler.submit(lowered.compile, compiler_options(self._quick))
             compiler.shutdown(wait=False)
         return self._compiled
 
@@ -87,7 +89,8 @@ class Batcher:
         return padded
 
     def _program(self, tiles: jax.Array, lanes: Any, *shared: Any) -> Any:
-        with jax.default_matmul_precision("highest"):
+        # On a GPU, float32 products would otherwise be taken in TF32.
+        with jax.default_matmul_precision("highest" if float_type() == np.float32 else None):
             tile = self._prepare(*shared)
             if self._capacity == self._width:
                 return tile(lanes)

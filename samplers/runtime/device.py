@@ -55,9 +55,17 @@ def current_device() -> Device:
     return CPU if jax.default_backend() == "cpu" else GPU
 
 
-def compiler_options() -> dict[str, Any]:
-    """XLA keeps to 256-bit vectors unless told that it may use wider ones where they exist."""
-    return {"xla_cpu_prefer_vector_width": 512} if jax.default_backend() == "cpu" else {}
+def compiler_options(quick: bool) -> dict[str, Any]:
+    """Options for XLA; `quick` is for programs that run for less time than they take to compile."""
+    if jax.default_backend() != "cpu":
+        return {}
+    # XLA keeps to 256-bit vectors unless told that it may use wider ones where they exist.
+    options: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
+    if quick:
+        options["xla_backend_optimization_level"] = 1
+        if jax.__version_info__ < (0, 11):  # Its older code generator takes half the time.
+            options["xla_cpu_use_fusion_emitters"] = False
+    return options
 
 
 def float_type() -> np.dtype:
