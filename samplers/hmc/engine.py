@@ -220,7 +220,7 @@ class HMC:
         tuning = after_climb(state.tuning, before, rows, self.chains.ranks, min(rounds, 8))
         gains = rows.log_density[:, -1] - rows.log_density[:, 1]
         noise = 1 + 0.5 * math.sqrt(self.chains.target.size)
-        level = np.median(gains) < noise
+        level = np.mean(gains < noise) > 0.5
         moving = (rows.acceptance > 0.1).mean() > 0.4
         settled = level and moving and gains.max() < 5 * noise
         settled = settled and metric_change(state.tuning.metric, tuning.metric) < 0.7
@@ -266,7 +266,9 @@ class HMC:
             if time > 12 and state.retries < 2 and self._allowance(state) > 0.3 * self.budget:
                 return self._retry(state, rows)
             length = max(state.length, self._expected_length(min(time, 6)))
-            state = state._replace(tuning=tuning, length=length)
+            if time > 3.3 and length > 128:  # Every other draw says nearly as much.
+                kept = kept.joined(2)
+            state = state._replace(tuning=tuning, length=length, kept=kept)
         diverging = kept.divergences > 2 * DIVERGENCE_RATE * max(self.target_ess, 1000)
         if kept.transitions < state.length and self._allowance(state) > 0 and not diverging:
             return state
@@ -290,7 +292,7 @@ class HMC:
         if found.shortfall > 4 and state.retries < (2 if apart else 1):
             return self._retry(state, rows)  # These draws can tune better than warm-up's did.
         growth = float(np.clip(1.15 * found.shortfall, 1.25, 4))
-        state = state._replace(length=2 * math.ceil(done * growth / 2))
+        state = state._replace(length=4 * math.ceil(done * growth / 4))
         # Chains that mix this slowly may not have reached the tails when sampling began.
         return state._replace(kept=Kept()) if found.shortfall > 4 else state
 
@@ -298,8 +300,8 @@ class HMC:
         """Draws that should pass at the first check, which costs as much as many of them."""
         time *= 1 + 0.04 * math.log(self.chains.target.size)  # The worst of many estimates counts.
         # Split R-hat needs about 100 effective draws a chain, unless they are near independent.
-        for_rhat = 0 if self.superchains else 140 * (time - 0.6)
-        return 2 * math.ceil(max(1.15 * time * self.target_ess / self.chains.count, for_rhat) / 2)
+        for_rhat = 0 if self.superchains else 130 * min(time - 0.6, 0.4 * time + 1.2)
+        return 4 * math.ceil(max(1.1 * time * self.target_ess / self.chains.count, for_rhat) / 4)
 
     def _retry(self, state: State, rows: Rows) -> State:
         """Tune again, with NUTS once the fast kernel has had its tries; or give up."""

@@ -35,13 +35,13 @@ def after_climb(tuning: Tuning, before: Rows, rows: Rows, ranks: Ranks, leaps: i
     lengths = np.linalg.norm(tuning.metric.whiten(moves.x), axis=1)
     pulls = np.linalg.norm(tuning.metric.whiten_gradient(moves.gradient), axis=1)
     made = (lengths > 0) & np.isfinite(lengths * pulls)
-    step = float(np.median(rows.step[:, -1]))
+    step = _middle(rows.step[:, -1])
     if made.sum() < 4 or not moves.x[made].any(axis=0).all():
         return tuning._replace(step=step / 2, duration=step / 2)
 
     # Every move counts alike, except those through far steeper places than most chains see.
     steepness = pulls[made] / lengths[made]
-    usual = 3 * np.median(steepness) + 1e-300
+    usual = 3 * _middle(steepness) + 1e-300
     weights = math.sqrt(size) / lengths[made] * (usual / np.maximum(steepness, usual))
     steps, changes = moves.x[made] * weights[:, None], moves.gradient[made] * weights[:, None]
     metric = fit_metric(steps, changes, ranks, floor=1e-3)
@@ -116,6 +116,11 @@ def after_first_draws(tuning: Tuning, rows: Rows, overhead: float) -> tuple[Tuni
 def metric_change(old: Metric, new: Metric) -> float:
     """The largest change in the logarithm of a coordinate's scale."""
     return float(np.abs(np.log(new.variances / old.variances)).max() / 2)
+
+
+def _middle(values: np.ndarray) -> float:
+    """A median, without `np.median`'s overhead, which shows in a run of milliseconds."""
+    return float(np.sort(values)[len(values) // 2])
 
 
 def _stiffness(gradients: np.ndarray) -> float:

@@ -52,7 +52,16 @@ GPU = Device(accelerator=True, lanes=1024, chains=256, workers=1, memory=2**32)
 
 def current_device() -> Device:
     """The choices for JAX's default backend, which this starts."""
+    _keep_freed_memory()
     return CPU if jax.default_backend() == "cpu" else GPU
+
+
+@functools.cache
+def _keep_freed_memory() -> None:
+    """Free one large block, untouched. From then on glibc reuses smaller ones instead of mapping
+    each afresh, which doubles the speed of XLA's matrix products and of our diagnostics.
+    """
+    np.empty(30 * 2**20, np.uint8)
 
 
 def compiler_options(quick: bool) -> dict[str, Any]:
