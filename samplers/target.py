@@ -151,13 +151,18 @@ class Target:
             cache=self.cache.setdefault(term, {}),
         )
 
-    def program(self, kernel: Callable[..., Tile], width: int, capacity: int, quick: bool = True) -> Program:
+    def program(
+        self, kernel: Callable[..., Tile], width: int, capacity: int, quick: bool = True
+    ) -> Program:
         """Batch ``kernel(density, *shared)``, which returns the function of one tile."""
         graph, constants, *_ = self._traced
         key = (kernel, width, capacity)
         if key not in self.cache:
             self.cache[key] = Batcher(
-                lambda arguments, *shared: kernel(graph.bind(*arguments), *shared), width, capacity, quick
+                lambda arguments, *shared: kernel(graph.bind(*arguments), *shared),
+                width,
+                capacity,
+                quick,
             )
         return Program(self.cache[key], (constants, self._leaves), self.work)
 

@@ -132,7 +132,7 @@ def _explain(result: Result, names: tuple[str, ...], target_ess: float) -> str |
     )
     match result.problem:
         case Problem.INTERRUPTED:
-            return "Sampling was interrupted, and these are the draws made so far. Run it again to the end."
+            return "Sampling was interrupted; these are the draws so far. Run it again to the end."
         case Problem.IMPROPER:
             culprits = listing(names[i] for i in np.flatnonzero(run_off(result.draws)))
             return (
@@ -142,9 +142,9 @@ def _explain(result: Result, names: tuple[str, ...], target_ess: float) -> str |
         case Problem.DIVERGENCES:
             return (
                 f"{result.divergences} trajectories diverged, more than one for every "
-                f"{1 / DIVERGENCE_RATE:.0f} effective draws: the posterior has a region too narrow to "
-                "enter, such as a funnel. Write hierarchies as functions in `parameters`, which are "
-                "rescaled for you, or rescale them in the likelihood."
+                f"{1 / DIVERGENCE_RATE:.0f} effective draws: the posterior has a region too "
+                "narrow to enter, such as a funnel. Write hierarchies as functions in "
+                "`parameters`, which are rescaled for you, or rescale them in the likelihood."
             )
         case Problem.STUCK:
             return (

@@ -238,9 +238,7 @@ class Posterior(Result):
             f"{self.divergences} divergences, seed {self.seed}."
         ]
         if elements.size > MOST_ROWS:
-            notes.append(
-                f"Over all parameters, ESS is {ess.min():.0f} or more and R-hat {rhat.max():.3f} or less."
-            )
+            notes.append(f"The worst ESS of all is {ess.min():.0f}, and R-hat {rhat.max():.3f}.")
         if self._nans:
             notes.append(f"{self._nans} trajectories met NaN far from the bulk, and were rejected.")
         header = ["parameter", "mean", "sd", f"{percent(ONE_SIGMA)} central", "ESS", "R-hat"]

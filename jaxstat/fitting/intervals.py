@@ -61,7 +61,7 @@ def profile_interval(
 
     if best is not search.best:
         warn(
-            f"Profiling {name!r} found a better fit, at {elements.describe(view.values(best.x[None])[0])}. "
+            f"Profiling {name!r} found a better fit, at {view.describe(best.x)}. "
             "The interval is around that one; fit again with it as the start."
         )
     elif not all(end.converged for piece in pieces for end in piece):

@@ -217,9 +217,10 @@ class Fit(Result):
             notes.append("A parameter at a bound has no Hessian error; use interval(name).")
         if curvature and curvature.rough and self.valid:
             notes.append("The maximum is no parabola, so errors are rough; use interval(name).")
-        if self.other_minima:
+        if self.other_minima and self.other_minima[0].delta < 25:
             notes.append(
-                f"The next best minimum is {self.other_minima[0].delta:.3g} higher in -2 ln L; see other_minima."
+                f"Another minimum is only {self.other_minima[0].delta:.3g} higher in -2 ln L; "
+                "see other_minima."
             )
         if informative and not self._is_map:
             notes.append(

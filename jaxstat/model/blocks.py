@@ -1,4 +1,4 @@
-"""Parameters as blocks of coordinates. Like scalars share a block, so that they are not looped over.
+"""Parameters as blocks of coordinates. Like scalars share a block, and so need no loop.
 
 A block has two kinds of coordinates. *Box* coordinates have fixed bounds: they are the values
 themselves, unless bounds move with other parameters or the values must sum to one. *Unbounded*
@@ -87,7 +87,7 @@ class Block(NamedTuple):
         log_slopes, width = jnp.zeros(self.box_shape), jnp.ones(self.box_shape)
 
         if weights is not None:
-            shift, stretch = 0.0, 1.0
+            shift, stretch = jnp.zeros(()), jnp.ones(())
             if self.conditional is not None and not self.simplex and not self.periodic:
                 assert prior is not None
                 lower, centre, upper = (

@@ -17,8 +17,6 @@ from jaxstat.model.elements import Elements
 from jaxstat.model.layout import Layout, LayoutArgs
 from samplers.runtime.batching import Batcher, Tile
 
-_LOGIT_OF_84 = np.log(0.84 / 0.16)
-
 
 class Points(NamedTuple):
     """The same rows of points in each form."""
@@ -59,7 +57,7 @@ class Coordinates:
             positions = nowhere if block.moving else owners
             share = np.zeros(block.box_shape)
             if block.simplex:  # Equal values take ever larger shares of what is left.
-                share -= np.log(np.arange(block.shape[-1] - 1, 0, -1))
+                share += links.normal_quantile(1 / np.arange(block.shape[-1], 1, -1))
             tied = block.conditional is not None and not (block.simplex or block.periodic)
             parts = (
                 positions,
@@ -101,9 +99,8 @@ class Coordinates:
 
     def spread(self, unit: np.ndarray) -> np.ndarray:
         """Unbounded coordinates for rows of the unit cube. A uniform prior is filled evenly."""
-        offsets = np.where(
-            self.period, (unit - 0.5) / 0.34, np.log(unit / (1 - unit)) / _LOGIT_OF_84
-        )
+        normal = links.normal_quantile(unit)
+        offsets = np.where(self.period, (unit - 0.5) / 0.34, normal)
         return self.centre + self.width * offsets
 
     def start_values(self) -> np.ndarray:

@@ -36,7 +36,7 @@ class Elements:
         return tuple(
             label(name, self.shapes[name], position)
             for name in self.varying
-            for position in np.flatnonzero(self.positions[name] >= 0)
+            for position in np.flatnonzero(self.positions[name] >= 0).tolist()
         )
 
     def flatten(self, values: Mapping[str, Any]) -> np.ndarray:
@@ -81,7 +81,7 @@ class Elements:
             number = fixed_value(key, value)
             if number.shape not in ((), array[index].shape):
                 raise ValueError(
-                    f"{what} gives {key!r} the shape {number.shape}, but it has {array[index].shape}."
+                    f"{what} gives {key!r} the shape {number.shape}, not {array[index].shape}."
                 )
             array[index] = number
         return arrays

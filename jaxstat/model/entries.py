@@ -77,8 +77,8 @@ def make_entry(name: str, spec: Any, earlier: Mapping[str, Entry]) -> Entry:
         return conditional_entry(name, spec, Snapshot(spec, f"The prior of {name!r}"), earlier)
     if not isinstance(spec, numbers.Real) and not hasattr(spec, "__array__"):
         raise TypeError(
-            f"Parameter {name!r} is {spec!r}. Give a prior such as js.Normal(0, 1), js.Free(start), "
-            "js.Measured(value, sd), or a number to fix it."
+            f"Parameter {name!r} is {spec!r}. Give a prior such as js.Normal(0, 1), "
+            "js.Free(start), js.Measured(value, sd), or a number to fix it."
         )
     value = fixed_value(name, spec)
     return Entry(spec, value.shape, pins=value)
@@ -107,9 +107,8 @@ def conditional_entry(name: str, spec: Any, prior: Snapshot, earlier: Mapping[st
             distribution.periodic and not any(moving),
             isinstance(distribution, Dirichlet),
         )
-        found.append(
-            Entry(spec, distribution.shape, prior, *ends, periodic=periodic, simplex=simplex)
-        )
+        entry = Entry(spec, distribution.shape, prior, low=ends[0], high=ends[1])
+        found.append(entry._replace(periodic=periodic, simplex=simplex))
 
     try:
         jax.eval_shape(inspect, examples(earlier))

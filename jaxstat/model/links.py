@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 NEITHER, LOW, HIGH, BOTH = range(4)
+_SLOPE = 1.6  # Of the logit of the normal cdf, at 0.
 
 
 def finite_ends(low: Any, high: Any) -> np.ndarray:
@@ -29,13 +30,20 @@ def to_bounded(xp: Any, y: Any, low: Any, high: Any, ends: np.ndarray) -> tuple[
     return x, log_slope
 
 
-def to_unbounded(xp: Any, x: Any, low: Any, high: Any, ends: np.ndarray) -> Any:
+def to_unbounded(xp: Any, x: Any, low: Any, high: Any, ends: Any) -> Any:
     """The inverse of `to_bounded`."""
     if not ends.any():
         return x
     above = xp.log(xp.where(ends & LOW, x - low, 1))
     below = xp.log(xp.where(ends & HIGH, high - x, 1))
-    return xp.where(ends == NEITHER, x, above - below)
+    logit = above - below
+    between = logit * xp.sqrt(2 / (_SLOPE**2 + xp.sqrt(_SLOPE**4 + logit * logit)))
+    return xp.where(ends == NEITHER, x, xp.where(ends == BOTH, between, logit))
+
+
+def normal_quantile(probability: np.ndarray) -> np.ndarray:
+    """The point of the real line that stands for this fraction of an interval."""
+    return to_unbounded(np, probability, 0, 1, np.int8(BOTH))
 
 
 def _above(xp: Any, y: Any, low: Any, high: Any) -> tuple[Any, Any]:
@@ -47,13 +55,18 @@ def _below(xp: Any, y: Any, low: Any, high: Any) -> tuple[Any, Any]:
 
 
 def _between(xp: Any, y: Any, low: Any, high: Any) -> tuple[Any, Any]:
-    """The logistic map, measured from the nearest of the ends and the middle to keep digits."""
-    width, size = high - low, xp.where(y < 0, -y, y)
+    """Nearly the normal cdf, so that a density that reaches a bound gets a normal tail there.
+
+    It is measured from the nearest of the ends and the middle, to keep all digits.
+    """
+    gain = xp.sqrt(_SLOPE**2 + y * y / 4)
+    logit = y * gain
+    width, size = high - low, xp.where(y < 0, -logit, logit)
     tail = xp.exp(-size)
     gap = width * tail / (1 + tail)
-    middle = (low + high) / 2 + width / 2 * xp.tanh(y / 2)
+    middle = (low + high) / 2 + width / 2 * xp.tanh(logit / 2)
     x = xp.where(size < 1, middle, xp.where(y < 0, low + gap, high - gap))
-    return x, xp.log(width) - size - 2 * xp.log1p(tail)
+    return x, xp.log(width) - size + xp.log((gain + y * y / (4 * gain)) / (1 + tail) ** 2)
 
 
 _MAPS = {LOW: _above, HIGH: _below, BOTH: _between}

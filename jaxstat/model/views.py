@@ -42,7 +42,7 @@ class _Terms(NamedTuple):
         extra = jnp.zeros(()) if self.prior is None else jnp.asarray(self.prior(p), float)
         if not self.use_priors:
             return jnp.where(extra > -jnp.inf, 0.0, jax.lax.stop_gradient(extra))
-        total = sum(part.log_prior for part in placed)
+        total: Any = sum(part.log_prior for part in placed)
         if args.weights is not None:
             total += sum(part.log_jacobian for part in placed)
         return total + extra
@@ -65,34 +65,35 @@ class View:
         except NaNError as error:
             raise ValueError(self._explain_nan(error)) from None
         except NoSupportError as error:
-            culprit = (
-                "log-likelihood" if self.model._prior is None else "log-likelihood or log_prior"
-            )
+            start = self.describe(self.target.start)
             raise ValueError(
-                f"The {culprit} is -inf everywhere that was tried: at {self._at(self.target.start)} "
+                f"The {self._culprit} is -inf everywhere it was tried: at {start} "
                 f"and {error.tried} other points. Check that the model can produce the data (no "
-                "counts where the rate is zero, say), or pass start= with a point that is allowed."
+                "counts where the rate is zero, say), or pass start= with an allowed point."
             ) from None
 
-    def _at(self, x: np.ndarray) -> str:
+    def describe(self, x: np.ndarray) -> str:
+        """A point of the target, for a message."""
         return self.model._elements.describe(self.values(x[None])[0])
 
+    @property
+    def _culprit(self) -> str:
+        return "log-likelihood" if self.model._prior is None else "log-likelihood or log_prior"
+
     def _explain_nan(self, error: NaNError) -> str:
-        where = self._at(error.position)
+        where = self.describe(error.position)
         missing = list(datasets.nan_entries(self.model._data).values())
         hint = f" The data hold NaN too, first at {missing[0]}." if missing else ""
         if error.gradient is None:
-            culprit = (
-                "log-likelihood" if self.model._prior is None else "log-likelihood or log_prior"
-            )
             return (
-                f"The {culprit} is NaN at {where}. Bound the parameters to where it is defined, or "
-                f"return -inf elsewhere with jnp.where(allowed, value, -jnp.inf).{hint}"
+                f"The {self._culprit} is NaN at {where}. Bound the parameters to where it is "
+                f"defined, or return -inf elsewhere with jnp.where(allowed, value, -jnp.inf).{hint}"
             )
         positions = self.model._coordinates.element[error.gradient]
         names = [self.model.names[position] for position in positions if position >= 0]
+        along = f" with respect to {listing(names)}" if names else ""
         return (
-            f"The gradient{f' with respect to {listing(names)}' if names else ''} is NaN at {where}, "
+            f"The gradient{along} is NaN at {where}, "
             "though the value is finite. The usual causes are sqrt, a norm or a power at 0, and a "
             "jnp.where whose unused branch is NaN or infinite: give that branch a safe argument "
             f"with a second jnp.where.{hint}"

@@ -43,7 +43,8 @@ class Table(NamedTuple):
         return (
             '<div class="tex2jax_ignore mathjax_ignore">'
             f"<p><b>{html.escape(self.title)}</b></p>{problem}"
-            f"<table><thead>{row(self.header, 'th')}</thead><tbody>{body}</tbody></table>{notes}</div>"
+            f"<table><thead>{row(self.header, 'th')}</thead><tbody>{body}</tbody></table>"
+            f"{notes}</div>"
         )
 
     def _notes(self) -> list[str]:

@@ -1,6 +1,8 @@
 """Hamiltonian Monte Carlo that tunes itself and stops when it has converged."""
 
+from samplers.hmc.calls import explore, sample
 from samplers.hmc.checks import DIVERGENCE_RATE, Problem
-from samplers.hmc.engine import HMC, Result, explore, sample
+from samplers.hmc.engine import HMC
+from samplers.hmc.state import Result
 
 __all__ = ["DIVERGENCE_RATE", "HMC", "Problem", "Result", "explore", "sample"]

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from samplers.hmc.kernel import Mode, Rows, hmc_kernel
-from samplers.hmc.metric import Ranks, Metric
+from samplers.hmc.kernel import SCALARS, Mode, Rows, hmc_kernel
+from samplers.hmc.metric import Metric, Ranks
 from samplers.hmc.nuts import nuts_kernel
 from samplers.hmc.tuning import QUARTER_TURN, Tuning
 from samplers.periodic import unwrap
@@ -42,7 +42,7 @@ class Chains:
         plan[:2] = Mode.EVALUATE, per_lane
         rows, _ = self.target.program(hmc_kernel, self.width, self.width, quick=False)(
             (
-                np.zeros((lanes, 2 * size + Rows.FIELDS)),
+                np.zeros((lanes, 2 * size + SCALARS)),
                 places,
                 np.zeros((lanes, self.capacity, 2)),
             ),
@@ -59,7 +59,9 @@ class Chains:
         nuts = tuning.nuts and mode == Mode.SAMPLE
         # On a CPU, NUTS chains side by side would all wait for the longest tree.
         width = 1 if nuts and not self.device.accelerator else self.width
-        program = self.target.program(nuts_kernel if nuts else hmc_kernel, width, self.width, quick=False)
+        program = self.target.program(
+            nuts_kernel if nuts else hmc_kernel, width, self.width, quick=False
+        )
         frame = tuning.metric.frame(self.ranks)
         shape = (self.count, self.capacity, 1 if nuts else self.target.size)
         parts, suspects = [], last.x

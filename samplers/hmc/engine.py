@@ -1,113 +1,38 @@
 """The HMC engine: climb to the bulk, tune, sample, and try harder when a check fails."""
 
-import enum
 import math
 import numbers
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from samplers.hmc.chains import Chains
 from samplers.hmc.checks import DIVERGENCE_RATE, Assessment, Problem, assess, check_nan, run_off
 from samplers.hmc.kernel import Mode, Outcome, Rows
 from samplers.hmc.starts import find_starts, rescue
+from samplers.hmc.state import MOST_STORED, Kept, Result, Stage, State
 from samplers.hmc.tuning import (
     MOST_LEAPS,
     Tuning,
     after_climb,
-    after_window,
     after_first_draws,
+    after_window,
     metric_change,
 )
 from samplers.periodic import unwrap
-from samplers.runtime import Device, Verdict, current_device, run
+from samplers.runtime import Device, Verdict, current_device
 from samplers.runtime.seeds import as_seed, generator
 from samplers.target import Target
 
 EVALUATIONS_PER_ESS = 5000  # The default budget.
-_MOST_STORED = 2**28  # Numbers; beyond this, draws are thinned.
 _BLOCK_WORK = 2e9  # Numbers read in a block, which is a wait for Ctrl-C: well under a second.
 _MOST_SPLIT_CHAINS, _SUPERCHAINS = 32, 16
 _MOST_RETRIES = 4
 
 
-class Stage(enum.IntEnum):
-    CLIMB = 0
-    TUNE = 1
-    SAMPLE = 2
-    DONE = 3
-
-
-class Kept(NamedTuple):
-    """Draws made with one tuning. Each array is a block's, shaped (chain, draw, ...)."""
-
-    draws: tuple[np.ndarray, ...] = ()
-    densities: tuple[np.ndarray, ...] = ()  # The log density and log likelihood.
-    thinning: int = 1
-    transitions: int = 0  # Of each chain.
-    divergences: int = 0
-
-    def extended(self, draws: np.ndarray, rows: Rows) -> "Kept":
-        part = np.s_[:, -self.transitions % self.thinning :: self.thinning]
-        densities = np.stack([rows.log_density, rows.log_likelihood], axis=-1)
-        kept = Kept(
-            (*self.draws, np.ascontiguousarray(draws[part])),
-            (*self.densities, densities[part]),
-            self.thinning,
-            self.transitions + draws.shape[1],
-            self.divergences + int((rows.outcome == Outcome.DIVERGENT).sum()),
-        )
-        return kept.joined(2) if sum(d.size for d in kept.draws) > _MOST_STORED else kept
-
-    def joined(self, stride: int = 1) -> "Kept":
-        draws, densities = ((np.concatenate(blocks, axis=1)[:, ::stride],) for blocks in self[:2])
-        return self._replace(draws=draws, densities=densities, thinning=self.thinning * stride)
-
-
-class State(NamedTuple):
-    """All that a run knows."""
-
-    last: Rows  # Of each chain.
-    tuning: Tuning
-    evaluations: int
-    length: int  # Transitions in this round of a stage; for sampling, before the next check.
-    stage: Stage = Stage.CLIMB
-    rounds: int = 0  # Done in this stage.
-    retries: int = 0  # With this kernel.
-    blocks: int = 0
-    nans: int = 0
-    before: Rows | None = None  # The chains before the latest block.
-    latest: Rows | None = None
-    earlier: Rows | None = None  # The round of tuning before the latest.
-    suspects: np.ndarray | None = None
-    kept: Kept = Kept()
-    assessment: Assessment | None = None
-
-
-class Result(NamedTuple):
-    """A finished run. Arrays of draws are shaped (chain, draw, ...)."""
-
-    draws: np.ndarray
-    log_density: np.ndarray
-    log_likelihood: np.ndarray
-    converged: bool
-    problem: Problem
-    rhat: np.ndarray
-    rhat_limit: float
-    ess_bulk: np.ndarray
-    ess_tail: np.ndarray
-    divergences: int
-    nans: int  # Trajectories rejected for meeting NaN far from the bulk.
-    evaluations: int
-    kernel: str
-    metric: str
-    seed: int
-
-
 class HMC:
-    """The engine. See `sample` for the arguments."""
+    """The engine. See `calls.sample` for the arguments."""
 
     def __init__(
         self,
@@ -174,7 +99,7 @@ class HMC:
                 last, _ = rescue(before, rows, metric, rng, patient=state.stage == Stage.CLIMB)
             else:
                 last, moved = rescue(before, rows, metric, rng, patient=False)
-                state = self._after_tuning(state, state.latest, calm=not moved)
+                state = self._after_tuning(state, rows, calm=not moved)
         if self._allowance(state) < 0.1 * self.budget:
             state = self._begin_sampling(state)
         return state._replace(last=last)
@@ -336,57 +261,6 @@ class HMC:
         return assess(draws, kept.divergences, self.target_ess, self.superchains)
 
 
-def sample(
-    target: Target | Callable[[Any], Any],
-    start: ArrayLike | None = None,
-    *,
-    on_block: Callable[[Verdict], None] | None = None,
-    **options: Any,
-) -> Result:
-    """Sample a `Target`, or a log density of one flat array from around a `start`.
-
-    Parameters
-    ----------
-    on_block
-        Called after every block, to show progress.
-    target_ess : float, default 1000
-        The bulk and tail effective sample size that every coordinate must reach.
-    max_evaluations : float, default 5000 for each effective draw asked for, and 5e6 or more
-        The budget of gradient evaluations.
-    chains : int, default set by the device
-        Above 32 it must be a multiple of 16, and R-hat is the nested kind.
-    kernel : {"auto", "jittered", "nuts"}
-        "auto" turns from the first to the second if it does not converge.
-    seed : int or JAX key
-    observe : callable
-        Maps draws to the quantities that are checked and returned.
-    trust_start : bool, default True
-        Whether NaN at the target's start is an error.
-    """
-    if not isinstance(target, Target):
-        if start is None:
-            raise TypeError("A log density needs a start: a flat array, which gives its size.")
-        target = Target.from_log_density(target, start)
-    engine = HMC(target, **options)
-    return engine.result(*run(engine, on_block))
-
-
-class _Pilot(HMC):
-    def verdict(self, state: State) -> Verdict:
-        finished = state.stage > Stage.TUNE or (state.stage == Stage.TUNE and state.rounds >= 2)
-        return Verdict(finished, 0.0, state.evaluations)
-
-
-def explore(
-    target: Target, *, on_block: Callable[[Verdict], None] | None = None, **options: Any
-) -> tuple[np.ndarray, int]:
-    """Rows of points from about the bulk, by a short warm-up alone; and the evaluations spent."""
-    state, interrupted = run(_Pilot(target, **options), on_block)
-    if interrupted or state.latest is None:
-        raise KeyboardInterrupt
-    return state.latest.x.reshape(-1, target.size), state.evaluations
-
-
 def _check_options(target: Target, target_ess: Any, budget: Any, chains: Any, kernel: Any) -> None:
     for name, value in {"target_ess": target_ess, "max_evaluations": budget}.items():
         if value is not None and not (
@@ -400,8 +274,8 @@ def _check_options(target: Target, target_ess: Any, budget: Any, chains: Any, ke
         raise ValueError(f"kernel must be 'auto', 'jittered' or 'nuts', not {kernel!r}.")
     if np.isfinite([target.low, target.high]).any():
         raise ValueError("HMC needs unbounded coordinates: transform them, or return -inf outside.")
-    if (needed := 2 * target_ess * target.size) > _MOST_STORED:
+    if (needed := 2 * target_ess * target.size) > MOST_STORED:
         raise ValueError(
             f"target_ess={target_ess} for {target.size} parameters needs {needed * 8e-9:.1f} GB of "
-            f"draws, and the limit is {_MOST_STORED * 8e-9:.1f} GB. Ask for a smaller target_ess."
+            f"draws, and the limit is {MOST_STORED * 8e-9:.1f} GB. Ask for a smaller target_ess."
         )

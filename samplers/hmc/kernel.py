@@ -16,6 +16,7 @@ from samplers.runtime.batching import Tile
 from samplers.target import Density
 
 DIVERGENT_ENERGY = 1000.0
+SCALARS = 6  # In a row, after the position and the gradient.
 
 
 class Outcome(enum.IntEnum):
@@ -40,8 +41,6 @@ class Rows(NamedTuple):
 
     array: Any
 
-    FIELDS = 6  # type: ignore[misc]
-
     @staticmethod
     def pack(x: jax.Array, gradient: jax.Array, *scalars: jax.Array) -> jax.Array:
         columns = [jnp.broadcast_to(s, x.shape[:-1]).astype(x.dtype)[..., None] for s in scalars]
@@ -49,11 +48,11 @@ class Rows(NamedTuple):
 
     @property
     def x(self) -> Any:
-        return self.array[..., : (self.array.shape[-1] - self.FIELDS) // 2]
+        return self.array[..., : (self.array.shape[-1] - SCALARS) // 2]
 
     @property
     def gradient(self) -> Any:
-        return self.array[..., (self.array.shape[-1] - self.FIELDS) // 2 : -self.FIELDS]
+        return self.array[..., (self.array.shape[-1] - SCALARS) // 2 : -SCALARS]
 
     @property
     def log_density(self) -> Any:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from samplers.hmc.kernel import Outcome, Rows
-from samplers.hmc.metric import MOST_DENSE, Ranks, Metric, fit_metric
+from samplers.hmc.metric import MOST_DENSE, Metric, Ranks, fit_metric
 
 # A quarter of an orbit takes a standard normal to an independent point, in value and in square.
 QUARTER_TURN = math.pi / 2
@@ -150,10 +150,13 @@ def _with_step(tuning: Tuning, rows: Rows, easing: float, leaps: int, overhead: 
     if tuning.nuts:
         return tuning._replace(step=min(longest, 1.0))
 
+    fewest = math.ceil(duration / longest - 1e-9)
+    # Rejections come in runs, most of all where a few coordinates are far from Gaussian.
+    stickiness = 1.5 if fewest == 1 or rows.x.shape[-1] > MOST_DENSE else 2.5
+
     def cost(count: int) -> float:
         acceptance = 2 * NormalDist().cdf(-error * (duration / count / tried) ** 2)
-        return (count + overhead) * (2 / acceptance - 1) ** 1.5
+        return (count + overhead) * (2 / acceptance - 1) ** stickiness
 
-    fewest = math.ceil(duration / longest - 1e-9)
     count = min({fewest, fewest + 1, *(round(fewest * f) for f in (1.15, 1.3, 1.5, 2))}, key=cost)
     return tuning._replace(step=duration / count, duration=duration)

@@ -41,7 +41,12 @@ Profiler = Callable[[np.ndarray, np.ndarray, Points], Points]
 
 @np.errstate(all="ignore")
 def find_crossings(
-    profiler: Profiler, best: Points, error: np.ndarray, limit: np.ndarray, side: np.ndarray, rise: float
+    profiler: Profiler,
+    best: Points,
+    error: np.ndarray,
+    limit: np.ndarray,
+    side: np.ndarray,
+    rise: float,
 ) -> Ends:
     """Follow each profile from `best` towards `limit`, on its `side` (-1 or 1), up by `rise`.
 
@@ -62,12 +67,18 @@ def find_crossings(
         if not lanes.size:
             break
         distance, sigma, reach = trial[lanes], error[lanes], room[lanes]
-        position = np.where(distance == reach, limit[lanes], best.position[lanes] + side[lanes] * distance)
+        position = np.where(
+            distance == reach, limit[lanes], best.position[lanes] + side[lanes] * distance
+        )
         point = profiler(lanes, position, inner.take(lanes))
         height = point.value - best.value[lanes]
         root = np.sqrt(2 * np.maximum(height, 0))
         exact = np.isfinite(point.slope / root)
-        rate = np.where(exact, side[lanes] * point.slope / root, (root - last_root[lanes]) / (distance - last[lanes]))
+        rate = np.where(
+            exact,
+            side[lanes] * point.slope / root,
+            (root - last_root[lanes]) / (distance - last[lanes]),
+        )
         newton = np.where(rate > 0, distance + (goal - root) / rate, np.nan)
         # The cubic that also has the Hessian's slope at the best fit says how far off Newton is.
         bend = (sigma + 2 / rate - 3 * distance / root) / root * (goal - root) ** 2
@@ -86,11 +97,13 @@ def find_crossings(
         near[lanes[below]] = distance[below]
         far[lanes[~below & ~excluded]] = distance[~below & ~excluded]
         low, high = near[lanes], far[lanes]
-        # An excluded start may only mean too long a step, so it shortens steps but brackets nothing.
+        # An excluded start may only mean too long a step, so it brackets nothing.
         longest[lanes] = np.where(excluded, (distance - low) / 2, 2 * longest[lanes])
         onward = np.fmin(np.where(excluded, np.nan, newton), 4 * np.maximum(low, sigma))
         within = np.where((low < newton) & (newton < high), newton, (low + high) / 2)
-        trial[lanes] = np.minimum(np.where(np.isinf(high), onward, within), np.minimum(low + longest[lanes], reach))
+        trial[lanes] = np.minimum(
+            np.where(np.isinf(high), onward, within), np.minimum(low + longest[lanes], reach)
+        )
 
         grain = np.maximum(1e-10 * sigma, 4 * np.abs(np.spacing(position)))
         endless = np.isinf(reach) & (low > 1e12 * np.maximum(sigma, np.abs(best.position[lanes])))
@@ -103,4 +116,6 @@ def find_crossings(
         lanes = lanes[~(solved | bounded | walled | better)]
     else:
         found[lanes], converged[lanes] = near[lanes], False
-    return Ends(np.where(found == room, limit, best.position + side * found), at_bound, converged, lowest)
+    return Ends(
+        np.where(found == room, limit, best.position + side * found), at_bound, converged, lowest
+    )

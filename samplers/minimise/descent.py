@@ -42,7 +42,7 @@ class Descent(NamedTuple):
     status: Any
     evaluations: Any
 
-    def lane(self, index: int) -> "Descent":
+    def lane(self, index: int | np.integer) -> "Descent":
         """One descent of a batch."""
         return Descent(*(field[index] for field in self))
 

@@ -55,7 +55,7 @@ def profile_range(
     ends = find_crossings(profile, best, error, limit, side, ceiling - minimum.value)
     if ends.lowest.value.min() < minimum.value:
         raise BetterMinimum(ends.lowest.x[np.argmin(ends.lowest.value)])
-    for lane in np.flatnonzero(ends.at_bound & (ends.position != limit)):
+    for lane in np.flatnonzero(ends.at_bound & (ends.position != limit)).tolist():
         if lane in profile.refused:  # A wall of NaN within the range borders the answer.
             check_defined(*profile.refused[lane])
     return [End(*end) for end in zip(*(field.tolist() for field in ends[:3]), strict=True)]
@@ -114,8 +114,9 @@ class _Profile:
         points = Points(*map(np.array, points))
         for i in np.flatnonzero(~converged):
             held = replace(target, low=low[i], high=high[i])
-            value, x, sound = self._retry(held, ends.lane(i), lanes[i], near.x[i], steps[i])
-            points.put(i, Points(positions[i], value, np.nan, x, sound))
+            retried = self._retry(held, ends.lane(i), lanes[i], near.x[i], steps[i])
+            points.value[i], points.x[i], points.converged[i] = retried
+            points.slope[i] = np.nan
         return points
 
     def _tethered(

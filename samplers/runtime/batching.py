@@ -37,7 +37,9 @@ class Batcher:
         Whether to favour quick compiling over the last of the speed.
     """
 
-    def __init__(self, prepare: Callable[..., Tile], width: int, capacity: int, quick: bool = True) -> None:
+    def __init__(
+        self, prepare: Callable[..., Tile], width: int, capacity: int, quick: bool = True
+    ) -> None:
         self._prepare = prepare
         self._width, self._quick = width, quick
         self._capacity = max(capacity // width, 1) * width

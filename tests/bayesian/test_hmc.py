@@ -294,12 +294,16 @@ def test_a_start_finds_a_tiny_allowed_region():
     assert_moments(converged(model, start={"x": 3}).chains["x"], 3, 1e-9)
 
 
-@pytest.mark.parametrize("blocks", [2, 9])
-def test_ctrl_c_keeps_what_was_sampled(banana, monkeypatch, blocks):
+@pytest.mark.parametrize(
+    ("moment", "draws"),
+    [(lambda state: state.blocks == 2, 64), (lambda state: state.kept.transitions, 5000)],
+    ids=["warm-up", "sampling"],
+)
+def test_ctrl_c_keeps_what_was_sampled(banana, monkeypatch, moment, draws):
     block = HMC.block
 
     def interrupted(self, state):
-        if state.blocks >= blocks and (blocks == 2 or state.kept.transitions):
+        if moment(state):
             raise KeyboardInterrupt
         return block(self, state)
 
@@ -307,7 +311,7 @@ def test_ctrl_c_keeps_what_was_sampled(banana, monkeypatch, blocks):
     with pytest.warns(js.JaxstatWarning, match="interrupted"):
         posterior = js.hmc(banana, seed=0, target_ess=20000)
     assert not posterior.converged
-    assert len(posterior.samples["x"]) >= (64 if blocks == 2 else 20000)
+    assert len(posterior.samples["x"]) >= draws
     assert "NOT CONVERGED" in repr(posterior)
 
 

@@ -114,7 +114,7 @@ def test_walls_of_any_shape(allowed, centre, best):
     assert fit.valid
     assert list(fit.values.values()) == pytest.approx([*best, best[0]], abs=0.01)
     assert fit.log_likelihood == pytest.approx(
-        model.log_likelihood(dict(x=best[0], y=best[1], z=best[0])), abs=1e-4
+        model.log_likelihood({"x": best[0], "y": best[1], "z": best[0]}), abs=1e-4
     )
     assert fit.at_bound == {"x": True, "y": True, "z": False}
 

@@ -70,7 +70,7 @@ def test_a_misspelt_name():
         lambda: js.fit(model).interval("singal"),
         lambda: js.fit(model).errors["singal"],
     ):
-        with pytest.raises(ValueError, match="'singal'. Did you mean 'signal'"):
+        with pytest.raises(ValueError, match=r"'singal'. Did you mean 'signal'"):
             call()
     with pytest.raises(ValueError, match="Did you mean 'counts'"):
         model.with_data({"count": [1, 2]})
