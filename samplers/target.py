@@ -107,10 +107,10 @@ class Target:
         """A target from a function of one flat array, and a point near where it is large."""
         centre = np.array(start, dtype=float, ndmin=1)
         if centre.ndim != 1 or not np.isfinite(centre).all():
-            raise ValueError(f"start must be a flat array of finite numbers, not {start}.")
+            raise ValueError(f"start must be a flat array of finite numbers, not {start!r}.")
         lows, highs = (np.broadcast_to(end, centre.shape).astype(float) for end in (low, high))
         if not ((lows <= centre) & (centre <= highs)).all():
-            raise ValueError(f"start {start} must lie between low {low} and high {high}.")
+            raise ValueError(f"start {centre} must lie between low {lows} and high {highs}.")
         graph = Graph(log_density, centre, afresh=True)
         if getattr(graph.result, "shape", None) != ():
             raise ValueError(f"log_density must return a scalar, not {graph.result}. Sum it.")

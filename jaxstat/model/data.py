@@ -30,7 +30,7 @@ def clean(data: Any, where: str = "data") -> Any:
         return _clean_sequence(data, where)
     children, structure = jax.tree.flatten(data, is_leaf=lambda node: node is not data)
     if not jax.tree_util.treedef_is_leaf(structure):
-        return structure.unflatten([clean(c, f"{where}[{i}]") for i, c in enumerate(children)])
+        return jax.tree.unflatten(structure, [clean(c, f"{where}[{i}]") for i, c in enumerate(children)])
     return as_array(data, where)
 
 
@@ -50,7 +50,7 @@ def _clean_sequence(items: list[Any] | tuple[Any, ...], where: str) -> Any:
 def as_array(value: Any, where: str) -> np.ndarray:
     """A copy of one array-like, in the type that keeps its arithmetic exact."""
     if isinstance(value, np.ma.MaskedArray) and value.mask.any():
-        value = value.astype(float).filled(np.nan)
+        value = np.ma.filled(value.astype(float), np.nan)
     array = np.asarray(value)
     if array.dtype == object and hasattr(value, "to_numpy") and hasattr(value, "isna"):
         array = value.to_numpy(object, na_value=np.nan)
@@ -80,7 +80,7 @@ def replaced(old: Any, new: Any, where: str = "data") -> Any:
         )
     if isinstance(old, dict):
         raise TypeError(f"{where} is a dict, so give its new entries as a dict too.")
-    if jax.tree.structure(old) != jax.tree.structure(new):
+    if len({jax.tree.structure(old), jax.tree.structure(new)}) > 1:
         return new
     # Whole numbers in place of floats must not need new compiled code.
     return jax.tree.map(

@@ -97,7 +97,7 @@ def _bounded_step(inverse: Array, x: Array, gradient: Array, low: Array, high: A
         )
 
     newton = -(inverse * jnp.where(held_from_start, 0, gradient)).sum(axis=1)
-    state = (inverse, jnp.zeros_like(x), newton, low < high)
+    state: tuple[Array, ...] = (inverse, jnp.zeros_like(x), newton, low < high)
     return jax.lax.while_loop(lambda state: crossing(state).any(), hold_first, state)[2]
 
 
