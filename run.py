@@ -16,7 +16,10 @@ ROOT = Path(__file__).resolve().parent
 TASKS = {
     "example": ("", [["examples/spectral_line.py"]]),
     "test": ("[test]", [["-m", "pytest", "-n", "auto", "--maxprocesses", "4"]]),
-    "lint": ("[lint]", [["-m", "ruff", "check"], ["-m", "ruff", "format", "--check"], ["-m", "mypy"]]),
+    "lint": (
+        "[lint]",
+        [["-m", "ruff", "check"], ["-m", "ruff", "format", "--check"], ["-m", "mypy"]],
+    ),
 }
 
 
@@ -28,7 +31,9 @@ def environment(extras: str) -> Path:
     if not stamp.exists() or stamp.read_bytes() != wanted:
         print(f"Setting up {folder.name}", file=sys.stderr)
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        subprocess.run([python, "-m", "pip", "install", "-q", "-e", f".{extras}"], cwd=ROOT, check=True)
+        subprocess.run(
+            [python, "-m", "pip", "install", "-q", "-e", f".{extras}"], cwd=ROOT, check=True
+        )
         stamp.write_bytes(wanted)
     return python
 
@@ -38,7 +43,9 @@ def main() -> int:
         sys.exit(__doc__)
     extras, commands = TASKS[sys.argv[1]]
     python = environment(extras)
-    return max(subprocess.call([python, *command, *sys.argv[2:]], cwd=ROOT) != 0 for command in commands)
+    return max(
+        subprocess.call([python, *command, *sys.argv[2:]], cwd=ROOT) != 0 for command in commands
+    )
 
 
 if __name__ == "__main__":

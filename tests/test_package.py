@@ -17,7 +17,9 @@ ROOT = Path(__file__).parent.parent
 def python(*arguments, **variables):
     environment = {k: v for k, v in os.environ.items() if k != "JAX_ENABLE_X64"} | variables
     environment["PYTHONPATH"] = str(ROOT)
-    done = subprocess.run([sys.executable, *arguments], cwd=ROOT, env=environment, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, *arguments], cwd=ROOT, env=environment, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
 
@@ -41,8 +43,9 @@ def test_who_turns_on_64_bit_mode():
 
 def test_the_engines_have_a_public_name():
     import jaxstat.samplers.hmc.engine
-    import samplers
     from jaxstat.samplers.diagnostics import rhat
+
+    import samplers
 
     assert jaxstat.samplers.hmc.engine is samplers.hmc.engine
     assert rhat is samplers.diagnostics.rhat
@@ -62,11 +65,16 @@ def test_the_crab_example():
 
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-CODE = {page.name: re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL) for page in PAGES}
+CODE = {
+    page.name: re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+    for page in PAGES
+}
 
 
 @pytest.mark.parametrize("page", [page for page, blocks in CODE.items() if blocks])
 def test_the_code_in_the_docs_runs_without_warnings(page):
     names = {}
     exec("\n".join(CODE[page]), names)
-    assert all(result.valid for result in names.values() if type(result).__name__ in ("Fit", "Posterior"))
+    assert all(
+        result.valid for result in names.values() if type(result).__name__ in ("Fit", "Posterior")
+    )

@@ -30,7 +30,9 @@ def clean(data: Any, where: str = "data") -> Any:
         return _clean_sequence(data, where)
     children, structure = jax.tree.flatten(data, is_leaf=lambda node: node is not data)
     if not jax.tree_util.treedef_is_leaf(structure):
-        return jax.tree.unflatten(structure, [clean(c, f"{where}[{i}]") for i, c in enumerate(children)])
+        return jax.tree.unflatten(
+            structure, [clean(c, f"{where}[{i}]") for i, c in enumerate(children)]
+        )
     return as_array(data, where)
 
 

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from samplers.diagnostics.ranks import normal_scores
 from samplers.runtime.device import parallel_map
 
-_VALUES_PER_CHUNK = 2**16  # What stays in a core's cache.
+_VALUES_PER_CHUNK = 2**17  # What stays in a core's cache.
 _SHORT_LAGS = 15
 
 
@@ -42,7 +42,7 @@ def summarise(draws: ArrayLike, *, superchains: int | None = None) -> Summary:
     if superchains is not None and (superchains < 2 or chains % superchains):
         raise ValueError(f"superchains={superchains} must be 2 or more and divide {chains} chains.")
     columns = array.reshape(chains, length, -1)
-    pieces = max(-(-array.size // _VALUES_PER_CHUNK), 1 + (3 * array.size > _VALUES_PER_CHUNK))
+    pieces = max(-(-array.size // _VALUES_PER_CHUNK), 1 + (2.5 * array.size > _VALUES_PER_CHUNK))
     step = -(-columns.shape[2] // pieces)
     parts = parallel_map(
         lambda start: _summarise(columns[..., start : start + step], superchains),

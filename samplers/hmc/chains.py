@@ -26,7 +26,7 @@ class Chains:
         most = count if together else min(count // 2, device.lanes)
         self.width = device.width(target.footprint + 8 * target.size, most)
         # The most transitions in one call: its results should stay in a cache.
-        self.capacity = int(np.clip(2**18 // (self.width * target.size), 4, 64))
+        self.capacity = int(np.clip(2**18 // (self.width * target.size), 4, 96))
         # What drawing, storing and checking a draw costs, in gradients.
         self.overhead = 400 * target.size / (target.work + 30 * target.size)
         self.ranks = Ranks.of(target.size, target.work)

@@ -10,7 +10,7 @@ from samplers.hmc.chains import Chains
 from samplers.hmc.kernel import Outcome, Rows
 from samplers.target import check_defined, find_edge
 
-DIVERGENCE_RATE = 0.002  # The most divergent trajectories allowed for each effective draw.
+DIVERGENCE_RATE = 0.004  # The most divergent trajectories allowed for each effective draw.
 
 
 class Problem(enum.IntEnum):

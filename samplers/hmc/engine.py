@@ -172,7 +172,7 @@ class HMC:
         changes = np.log([tuning.step / old.step, tuning.duration / old.duration])
         steady = changes.max() < 0.35 and changes.min() > -0.75
         steady = steady and metric_change(old.metric, tuning.metric) < 0.35
-        if (calm and steady and rounds >= 2) or rounds >= (6 if calm else 9):
+        if (calm and steady) or rounds >= (6 if calm else 9):
             return self._begin_sampling(state)
         return state._replace(length=min(math.ceil(1.25 * state.length), 64))
 
@@ -211,7 +211,7 @@ class HMC:
         if allowance <= 0 or (done > 1000 and (apart or needed > 3 * allowance)):
             return self._retry(state._replace(retries=_MOST_RETRIES), rows)
         if found.problem in (Problem.DIVERGENCES, Problem.STUCK):
-            shorter = 0.5 * float(np.sqrt(np.mean(rows.step**2)))
+            shorter = 0.6 * float(np.sqrt(np.mean(rows.step**2)))
             tuning = state.tuning._replace(step=shorter, longest_step=shorter)
             return self._retry(state._replace(tuning=tuning), rows)
         if found.shortfall > 4 and state.retries < (2 if apart else 1):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-MOST_DENSE = 128  # Coordinates; above this, the metric is diagonal or low-rank.
+MOST_DENSE = 40  # Coordinates; above this, a metric has only the directions that pay their way.
 
 
 class Ranks(NamedTuple):
@@ -24,7 +24,9 @@ class Ranks(NamedTuple):
         """For a target of this size, whose gradient reads `work` numbers."""
         if size <= MOST_DENSE:
             return cls((size,), (1.0,))
-        tiers = (16, 64, size) if size <= 4 * MOST_DENSE else (16, 64) if size <= 2**16 else (8,)
+        tiers = (16, 64) if size <= 2**16 else (8,)
+        if size <= 512:
+            tiers = (*(tier for tier in tiers if 2 * tier < size), size)
         return cls(tiers, tuple(1.1 + 0.7 * rank * size / (work + 30 * size) for rank in tiers))
 
 
@@ -179,7 +181,8 @@ def _best_rank(x: np.ndarray, g: np.ndarray, ranks: Ranks) -> int:
 
     costs = {0: leaps(x[half:] + g[half:])}
     for tier, price in zip(*ranks, strict=True):
-        if price < min(costs.values()) and max(costs) < half:
+        # No metric gets far below two leaps, unless the target is Gaussian.
+        if 1.5 * price < min(costs.values()) and max(costs) < half:
             factor, subspace = _misfit_subspace(x[:half], g[:half], min(tier, half - 2))
             left = x[half:] / factor + g[half:] * factor
             costs[min(tier, half)] = price * leaps(left - left @ subspace @ subspace.T)

@@ -106,7 +106,7 @@ def after_first_draws(tuning: Tuning, rows: Rows, overhead: float) -> tuple[Tuni
         squares = np.square(x).reshape(-1, x.shape[-1])
         kurtosis = (np.square(squares).mean(axis=0) / np.square(squares.mean(axis=0))).max()
         lingering = of_sizes > 1.45 - rows.acceptance.mean()
-        tuning = tuning._replace(heavy_tails=bool(lingering and kurtosis > 5))
+        tuning = tuning._replace(heavy_tails=bool(lingering and kurtosis > 9))
         trim = min(math.acos(wanted) / math.acos(of_values), 1.5)
         duration = tuning.duration * (trim if abs(trim - 1) > 0.1 else 1)
         tuning = _with_step(tuning._replace(duration=duration), rows, 1.0, MOST_LEAPS, overhead)
@@ -152,7 +152,7 @@ def _with_step(tuning: Tuning, rows: Rows, easing: float, leaps: int, overhead: 
 
     fewest = math.ceil(duration / longest - 1e-9)
     # Rejections come in runs, most of all where a few coordinates are far from Gaussian.
-    stickiness = 1.5 if fewest == 1 or rows.x.shape[-1] > MOST_DENSE else 2.5
+    stickiness = 1.5 if fewest == 1 or rows.x.shape[-1] > 100 else 2.5
 
     def cost(count: int) -> float:
         acceptance = 2 * NormalDist().cdf(-error * (duration / count / tried) ** 2)

@@ -65,7 +65,9 @@ class Batcher:
 
         def launch(start: int) -> Any:
             count = min(size, total - start)
-            part = jax.tree.unflatten(structure, [self._pad(leaf[start : start + count]) for leaf in leaves])
+            part = jax.tree.unflatten(
+                structure, [self._pad(leaf[start : start + count]) for leaf in leaves]
+            )
             return compiled(np.int32(-(-count // self._width)), part, *shared), count
 
         def collect(result: Any, count: int) -> Any:

@@ -4,6 +4,7 @@ import functools
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -86,6 +87,18 @@ def float_type() -> np.dtype:
 def _thread_pool() -> ThreadPoolExecutor:
     """Threads beside the caller's, started on first use."""
     return ThreadPoolExecutor(max(CORES - 1, 1), thread_name_prefix="samplers")
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """For small algebra between blocks: BLAS's threads would spin on, and slow the next block."""
+    return _blas().limit(limits=1)
+
+
+@functools.cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
 
 
 def parallel_map(function: Callable[[T], R], items: Sequence[T], workers: int = CORES) -> list[R]:

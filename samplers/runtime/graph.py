@@ -92,7 +92,9 @@ class Graph:
 
     def _finish(self, steps: list[_Step], values: dict[int, Any]) -> Any:
         _run(steps, values)
-        return jax.tree.unflatten(jax.tree.structure(self.result), [values[s] for s in self._outputs])
+        return jax.tree.unflatten(
+            jax.tree.structure(self.result), [values[s] for s in self._outputs]
+        )
 
     def _constant(self, value: Any) -> int:
         slot = next(self._slots)

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple, Protocol, TypeVar
 
+from samplers.runtime.device import one_blas_thread
+
 State = TypeVar("State")
 
 
@@ -40,7 +42,9 @@ def run(
     state = engine.init()
     try:
         while not engine.verdict(state).finished:
-            state = engine.adapt(engine.block(state))
+            advanced = engine.block(state)
+            with one_blas_thread():
+                state = engine.adapt(advanced)
             if on_block is not None:
                 on_block(engine.verdict(state))
     except KeyboardInterrupt:

@@ -41,6 +41,7 @@ def normal_noise(
     """
     if device.accelerator:
         return jax.random.normal(jax.random.key(rng.integers(2**31)), shape)
-    noise = np.zeros(shape, float_type())
-    noise[:, :rows] = rng.standard_normal((shape[0], rows, shape[2]))
+    noise = np.empty(shape, float_type())
+    for lane in noise:
+        rng.standard_normal(out=lane[:rows], dtype=noise.dtype)
     return noise

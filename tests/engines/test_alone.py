@@ -44,7 +44,9 @@ def test_each_check_can_fail():
     assert assess(draws, 0, 1000, None).problem == hmc.Problem.NONE
     assert assess(draws, 0, 10_000, None).problem == hmc.Problem.FEW_DRAWS
     assert assess(draws, 20, 1000, None).problem == hmc.Problem.DIVERGENCES
-    assert assess(draws + np.arange(16)[:, None, None] / 16, 0, 10, None).problem == hmc.Problem.RHAT
+    assert (
+        assess(draws + np.arange(16)[:, None, None] / 16, 0, 10, None).problem == hmc.Problem.RHAT
+    )
     draws[3, 100:250] = draws[3, 100]
     assert assess(draws, 0, 10, None).problem == hmc.Problem.STUCK
 

@@ -25,17 +25,21 @@ def test_agreement_with_arviz():
     steps = np.arange(4 * 201).reshape(4, 201)
     draws = np.round(np.exp(np.sin(steps**2 / 7) + np.sin(steps / 9)), 2)
     summary = summarise(draws)
-    assert summary[:3] == pytest.approx((RHAT, BULK, TAIL), rel=1e-6)
+    assert summary[:3] == pytest.approx((1.00915556, 88.5215967, 259.006556), rel=1e-6)
 
 
 def test_normal_scores_with_ties():
     values = np.random.default_rng(0).integers(-20, 20, (3, 500)).astype(float)
     scores = np.empty_like(values)
     normal_scores(values, scores)
-    assert scores == pytest.approx(stats.norm.ppf((stats.rankdata(values, axis=1) - 3 / 8) / 500.25), abs=1e-7)
+    assert scores == pytest.approx(
+        stats.norm.ppf((stats.rankdata(values, axis=1) - 3 / 8) / 500.25), abs=1e-7
+    )
 
 
-@pytest.mark.parametrize("draws", [np.ones((4, 50)), np.arange(4.0)[:, None] * np.ones(50), np.full((4, 50), np.nan)])
+@pytest.mark.parametrize(
+    "draws", [np.ones((4, 50)), np.arange(4.0)[:, None] * np.ones(50), np.full((4, 50), np.nan)]
+)
 def test_chains_that_never_moved_do_not_pass(draws):
     summary = summarise(draws)
     assert (summary.rhat, summary.ess_bulk, summary.ess_tail) == (np.inf, 0, 0)

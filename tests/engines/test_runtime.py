@@ -23,7 +23,9 @@ def test_any_number_of_lanes_through_one_program(width, capacity):
     for count in (1, 3, 4, 13, 100):
         rows, numbers = np.arange(2.0 * count).reshape(count, 2), np.arange(count)
         for work in (0, np.inf):
-            assert np.array_equal(batcher((rows, numbers), 0.5, work=work)["sum"], 5 * numbers + 1.5)
+            assert np.array_equal(
+                batcher((rows, numbers), 0.5, work=work)["sum"], 5 * numbers + 1.5
+            )
     assert len(traces) == 1
 
 
@@ -49,7 +51,9 @@ def test_many_points_on_many_events_stay_in_bounded_memory():
 
 
 def test_work_on_the_data_alone_is_done_once():
-    graph = Graph(lambda x, n: (n * jnp.log(x) - jax.scipy.special.gammaln(n + 1)).sum(), 1.0, np.ones(3))
+    graph = Graph(
+        lambda x, n: (n * jnp.log(x) - jax.scipy.special.gammaln(n + 1)).sum(), 1.0, np.ones(3)
+    )
     bound = graph.bind({}, jnp.array([1.0, 2, 3]))
     assert bound(np.e) == pytest.approx(6 - np.log(12))
     assert "lgamma" not in str(jax.make_jaxpr(bound)(1.0))
