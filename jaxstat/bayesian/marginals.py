@@ -51,7 +51,8 @@ def peak(draws: np.ndarray, ess: float, bounds: Segment) -> float:
     counts = np.histogram(mirrored[np.isfinite(mirrored)], edges)[0]
     grid = np.linspace(low, high, 513)
     offsets = (grid[:, None] - (edges[1:] + edges[:-1]) / 2) / bandwidth
-    return float(grid[np.argmax(np.exp(-0.5 * offsets**2) @ counts)])
+    top = float(grid[np.argmax(np.exp(-0.5 * offsets**2) @ counts)])
+    return next((bound for bound in bounds if abs(bound - top) < 0.1 * bandwidth), top)
 
 
 def _valleys(ordered: np.ndarray, ess: float) -> list[int]:

@@ -82,7 +82,7 @@ class Measured:
         if callable(sd):
             self.shape = prior.shape if prior and prior.shape else self.value.shape
         else:
-            shapes = {"value": self.value.shape, "sd": np.shape(self.sd)}
+            shapes = {"value": self.value.shape, "sd": np.asarray(self.sd).shape}
             self.shape = common_shape("Measured", **shapes, prior=prior.shape if prior else ())
 
     def __repr__(self) -> str:

@@ -24,7 +24,7 @@ class Ranks(NamedTuple):
         """For a target of this size, whose gradient reads `work` numbers."""
         if size <= MOST_DENSE:
             return cls((size,), (1.0,))
-        tiers = (16, 64) if size <= 2**16 else (8,)
+        tiers: tuple[int, ...] = (16, 64) if size <= 2**16 else (8,)
         if size <= 512:
             tiers = (*(tier for tier in tiers if 2 * tier < size), size)
         return cls(tiers, tuple(1.1 + 0.7 * rank * size / (work + 30 * size) for rank in tiers))

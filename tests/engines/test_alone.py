@@ -43,7 +43,9 @@ def test_each_check_can_fail():
     draws = np.random.default_rng(0).normal(size=(16, 400, 2))
     assert assess(draws, 0, 1000, None).problem == hmc.Problem.NONE
     assert assess(draws, 0, 10_000, None).problem == hmc.Problem.FEW_DRAWS
-    assert assess(draws, 20, 1000, None).problem == hmc.Problem.DIVERGENCES
+    assert (
+        assess(draws, 2 * hmc.DIVERGENCE_RATE * 6400, 1000, None).problem == hmc.Problem.DIVERGENCES
+    )
     assert (
         assess(draws + np.arange(16)[:, None, None] / 16, 0, 10, None).problem == hmc.Problem.RHAT
     )

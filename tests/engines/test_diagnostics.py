@@ -16,7 +16,7 @@ def autoregressive(rho, shape, seed=0):
 def test_ess_of_a_known_process(rho):
     ess = summarise(autoregressive(rho, (8, 10_001, 40))).ess_bulk
     expected = 80_000 * (1 - rho) / (1 + rho)
-    # Stopping the sum at its first negative term biases the estimate by about one of its own errors.
+    # Stopping the sum at its first negative term biases the estimate by up to its own error.
     assert abs(ess.mean() - expected) < 1.5 * ess.std()
 
 
@@ -54,7 +54,7 @@ def test_nested_rhat_passes_short_chains_unless_they_remember_their_start():
     draws = autoregressive(0.7, (1024, 8))
     assert rhat(draws, superchains=16) < 1.015 < rhat(draws)
     start = np.repeat(np.random.default_rng(1).normal(size=16), 64)[:, None]
-    assert rhat(draws + start, superchains=16) > 1.1
+    assert rhat(draws + start, superchains=16) > rhat_limit(1, 16)
 
 
 def test_the_rhat_limit_allows_for_many_parameters():
