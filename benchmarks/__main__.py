@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks.bench import Bench
 from benchmarks.paths import RESULTS, data_folder
 from benchmarks.problems import HELD_OUT, TUNING
-from benchmarks.suites import SUITES
+from benchmarks.suites import ON_GPU, SUITES
 
 SETS = {"all": TUNING + HELD_OUT, "tuning": TUNING, "held-out": HELD_OUT}
 
@@ -22,7 +22,7 @@ def parse() -> argparse.Namespace:
     add("suites", nargs="*", metavar="suite", help=f"of {', '.join(SUITES)} (default: all)")
     add("--problems", nargs="+", choices=SETS["all"], metavar="NAME", help="of %(choices)s")
     add("--set", choices=SETS, default="all", help="which problems (default: all)")
-    add("--seeds", type=int, default=3, help="warm runs of each sampler (default: 3)")
+    add("--seeds", type=int, default=3, help="warm runs of a sampler or batch (default: 3)")
     add("--peers", nargs="+", metavar="WORD", help="only peers with such a word in their name")
     add("--data", type=Path, default=data_folder(), help="the folder of reference data")
     add("--python", default=sys.executable, help="the Python that new environments are made from")
@@ -30,14 +30,20 @@ def parse() -> argparse.Namespace:
     mode = parser.add_mutually_exclusive_group().add_argument
     mode("--saved-peers", action="store_true", help="run only jaxstat, against the peers' last run")
     mode("--check", action="store_true", help="enter the best peer in our place: expect about 1×")
-    mode("--gpu", action="store_true", help="hmc on JAX's default device, installing nothing")
+    mode(
+        "--gpu",
+        action="store_true",
+        help="batch and hmc on JAX's default device, installing nothing",
+    )
     options = parser.parse_args()
     if unknown := set(options.suites) - set(SUITES):
         parser.error(f"there is no suite {unknown.pop()!r}; choose from {', '.join(SUITES)}")
     if options.seeds < 1:
         parser.error("--seeds must be at least 1")
-    if options.gpu and set(options.suites) - {"hmc"}:
-        parser.error("--gpu runs only the hmc suite")
+    if options.gpu:
+        if set(options.suites) - set(ON_GPU):
+            parser.error(f"--gpu runs only the suites {' and '.join(ON_GPU)}")
+        options.suites = [name for name in ON_GPU if name in (options.suites or ON_GPU)]
     return options
 
 
@@ -50,7 +56,7 @@ def main() -> None:
         bench = Bench(options, Path(scratch))
         results["machine"] = bench.machine
         print(", ".join(f"{key} {value}" for key, value in results["machine"].items()))
-        for name in options.suites or (["hmc"] if options.gpu else SUITES):
+        for name in options.suites or SUITES:
             suite = SUITES[name]
             problems = [problem for problem in wanted if problem in suite.PROBLEMS]
             if suite.PROBLEMS and not problems:

@@ -17,6 +17,7 @@ from benchmarks.environments import interpreter
 from benchmarks.paths import RESULTS, ROOT
 from benchmarks.worker import MARK, Record
 
+GPU_BUDGET = 560  # seconds for the whole command, shared among the problems
 ONE_BLAS_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 
 

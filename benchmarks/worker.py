@@ -52,5 +52,10 @@ def prepared_data(problem: str) -> dict[str, Any]:
         return dict(file)
 
 
+def prepared_answer(problem: str) -> Record:
+    """The problem's start and answer, which were worked out before any clock ran."""
+    return json.loads(scratch(f"{problem}.json").read_text())
+
+
 if __name__ == "__main__":
     resolve(f"tasks.{sys.argv[1]}")(**json.loads(sys.argv[2]))

@@ -1,87 +1,48 @@
-"""iminuit with numba likelihoods, on the arithmetic and arrays of our own models."""
+"""iminuit with numba likelihoods: single fits, and a plain loop over toys."""
 
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
-import numba
 import numpy as np
 from iminuit import Minuit
 
+from benchmarks.peers.numba_costs import CONSTANTS, COSTS, TOY_COSTS, Cost
 from benchmarks.problems.bounds import BOUNDS
+from benchmarks.tasks.batch import Loop
 from benchmarks.tasks.fit import Found
-from benchmarks.worker import Record
-
-compiled = numba.njit(fastmath=True, error_model="numpy")
+from benchmarks.worker import Record, timed
 
 
-def crab_joint(data: Record) -> Callable[[np.ndarray], float]:
-    keys = ("log_energy", "weight", "response", "n_on", "n_off", "alpha")
-    log_energy, weight, response, n_on, n_off, ratio = (data[key].astype(float) for key in keys)
-
-    @compiled
-    def cost(values: np.ndarray) -> float:
-        amplitude, alpha, beta = values[0], values[1], values[2]
-        flux = np.empty(len(weight))
-        for t in range(len(flux)):
-            integral = 0.0
-            for node in range(weight.shape[1]):
-                x = log_energy[t, node]
-                integral += weight[t, node] * math.exp(-(alpha + beta * x) * x)
-            flux[t] = amplitude * integral
-        total = 0.0
-        for r in range(len(n_on)):
-            s, on, off, a = 0.0, n_on[r], n_off[r], ratio[r]
-            for t in range(len(flux)):
-                s += response[r, t] * flux[t]
-            c = a * (on + off) - (1 + a) * s
-            b = (c + math.sqrt(c * c + 4 * a * (1 + a) * off * s)) / (2 * a * (1 + a))
-            total += s + (1 + a) * b - on - off
-            if on > 0:
-                total += on * math.log(on / (s + a * b))
-            if off > 0:
-                total += off * math.log(off / b)
-        return total
-
-    return cost
-
-
-def decay(data: Record) -> Callable[[np.ndarray], float]:
-    time, counts = data["time"], data["counts"]
-    constant = sum(math.lgamma(n + 1) for n in counts)
-
-    @compiled
-    def cost(values: np.ndarray) -> float:
-        total = constant
-        for i in range(len(time)):
-            fast = values[0] * math.exp(-time[i] / values[1])
-            rate = fast + values[2] * math.exp(-time[i] / values[3]) + values[4]
-            total += rate - counts[i] * math.log(rate)
-        return total
-
-    return cost
-
-
-COSTS = {"crab_joint": crab_joint, "decay": decay}
+def _minuit(cost: Cost, guess: Iterable[float], bounds: Iterable, strategy: int) -> Minuit:
+    start = np.array(guess, float)
+    minuit = Minuit(cost, start)
+    minuit.errordef, minuit.strategy = Minuit.LIKELIHOOD, strategy
+    minuit.limits, minuit.errors = list(bounds), 0.1 * start
+    return minuit
 
 
 def fitter(
-    name: str, data: Record, start: Record, strategy: int, tolerance: float = 0.1
+    name: str,
+    data: Record,
+    start: Record,
+    strategy: int,
+    tolerance: float = 0.1,
+    minos: bool = True,
 ) -> Callable[[], Found]:
     """Migrad, Hesse and Minos."""
     cost, bounds = COSTS[name](data), BOUNDS[name]
-    guess = np.array([start[parameter] for parameter in bounds], float)
+    guess = [start[parameter] for parameter in bounds]
 
     def fit() -> Found:
-        minuit = Minuit(cost, guess, name=list(bounds))
-        minuit.errordef, minuit.strategy, minuit.tol = Minuit.LIKELIHOOD, strategy, tolerance
-        minuit.limits, minuit.errors = list(bounds.values()), 0.1 * guess
+        minuit = _minuit(cost, guess, bounds.values(), strategy)
+        minuit.tol = tolerance
         minuit.migrad()
         if strategy == 0:  # the other strategies call it as needed
             minuit.hesse()
-        minuit.minos()
+        if minos:
+            minuit.minos()
         intervals = {
             parameter: (error.min + error.lower, error.min + error.upper)
-            for parameter, error in minuit.merrors.items()
+            for parameter, error in zip(bounds, minuit.merrors.values(), strict=minos)
         }
         return Found(minuit.fval, intervals, minuit.nfcn, minuit.valid)
 
@@ -89,4 +50,39 @@ def fitter(
 
 
 def settings(name: str, data: Record, answer: Record) -> dict[str, Callable[[], Found]]:
-    return {f"strategy {level}": fitter(name, data, answer["start"], level) for level in (1, 0)}
+    start, minos = answer["start"], bool(answer["intervals"])
+    return {f"strategy {level}": fitter(name, data, start, level, minos=minos) for level in (1, 0)}
+
+
+def loops(name: str, data: Record, answer: Record, example: np.ndarray) -> dict[str, Loop]:
+    """Migrad and Hesse from the truth, with one Minuit whose first steps are `example`'s errors."""
+    cost, constant = TOY_COSTS[name](data), CONSTANTS.get(name, lambda toy: 0.0)
+    current = [example]
+
+    def fresh(strategy: int) -> Minuit:
+        return _minuit(lambda x: cost(x, current[0]), answer["truth"], answer["bounds"], strategy)
+
+    steps = np.array(fresh(1).migrad().hesse().errors)
+
+    def loop(strategy: int) -> Loop:
+        minuit = fresh(strategy)
+        minuit.errors = steps
+
+        def fit(toy: np.ndarray) -> tuple[float, bool, int]:
+            current[0] = toy
+            minuit.reset().migrad().hesse()
+            return minuit.fval, minuit.valid, minuit.nfcn
+
+        def fit_all(toys: list[np.ndarray]) -> Record:
+            fits, seconds = timed(lambda: [fit(toy) for toy in toys])
+            minima, valid, evaluations = np.transpose(fits)
+            return {
+                "per_fit": seconds / len(toys),
+                "evaluations": evaluations.mean(),
+                "log_likelihood": -minima - [constant(toy) for toy in toys],
+                "valid": valid > 0,
+            }
+
+        return fit_all
+
+    return {f"strategy {level}": loop(level) for level in (0, 1)}

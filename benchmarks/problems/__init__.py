@@ -13,7 +13,7 @@ from typing import Any
 
 from benchmarks.paths import MissingData
 
-__all__ = ["FITS", "HELD_OUT", "POSTERIORS", "TUNING", "MissingData", "find", "load"]
+__all__ = ["BATCHES", "FITS", "HELD_OUT", "POSTERIORS", "TUNING", "MissingData", "find", "load"]
 
 POSTERIORS = {
     "crab": "crab:Hess",
@@ -35,6 +35,17 @@ FITS = {
     "field_map": "fits:FieldMap",
     "ratings_map": "fits:RatingsMap",
 }
+BATCHES = {
+    "peak": "batches:Peak",
+    "crab_toys": "batches:Crab",
+    "counting": "batches:Counting",
+    "line": "batches:Line",
+    "ringdown": "batches:Ringdown",
+    "resonance": "batches:Resonance",
+    "million_events": "batches:MillionEvents",
+    "peak_scaling": "batches:Peak",
+}
+_CLASSES = POSTERIORS | FITS | BATCHES
 HELD_OUT = (
     "gp_pois_regr",
     "low_dim_gauss_mix",
@@ -42,13 +53,15 @@ HELD_OUT = (
     "spectrum",
     "decay",
     "ratings_map",
+    "ringdown",
+    "resonance",
 )
-TUNING = tuple(name for name in POSTERIORS | FITS if name not in HELD_OUT)
+TUNING = tuple(name for name in _CLASSES if name not in HELD_OUT)
 
 
 def find(name: str) -> Any:
     """The class of the named problem."""
-    module, attribute = (POSTERIORS | FITS)[name].split(":")
+    module, attribute = _CLASSES[name].split(":")
     return getattr(import_module(f"{__name__}.{module}"), attribute)
 
 

@@ -1,5 +1,6 @@
 """The Crab Nebula spectrum of `examples/crab.py`, on the H.E.S.S. runs."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import jax
@@ -19,12 +20,17 @@ LOW, HIGH = np.array([0, 0, -1.0]), np.array([2e-10, 5, 2])
 GUESS = np.array([3e-11, 2.3, 0.1])
 
 
+def signal(values: Iterable[jax.Array], data: Arrays) -> jax.Array:
+    """The source's expected counts in each bin."""
+    amplitude, alpha, beta = values
+    x = data["log_energy"]
+    flux = amplitude * (data["weight"] * jnp.exp(-(alpha + beta * x) * x)).sum(axis=1)
+    return data["response"] @ flux
+
+
 def log_likelihood(values: jax.Array, data: Arrays) -> jax.Array:
     """The example's likelihood without jaxstat, up to a constant."""
-    amplitude, alpha, beta = values
-    x, on, off, a = (data[key] for key in ("log_energy", "n_on", "n_off", "alpha"))
-    flux = amplitude * (data["weight"] * jnp.exp(-(alpha + beta * x) * x)).sum(axis=1)
-    s = data["response"] @ flux
+    s, on, off, a = signal(values, data), data["n_on"], data["n_off"], data["alpha"]
     c = a * (on + off) - (1 + a) * s
     b = (c + jnp.sqrt(c**2 + 4 * a * (1 + a) * off * s)) / (2 * a * (1 + a))
     logs = on * jnp.log(s + a * b) + off * jnp.log(jnp.where(off > 0, b, 1))

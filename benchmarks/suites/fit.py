@@ -9,6 +9,7 @@ from benchmarks.worker import Record
 
 PROBLEMS = tuple(FITS)
 CAP = 120  # seconds for one process
+REPEATS = 3  # the fewest warm fits
 
 ONE_START = Contestant("jaxstat", "tasks.fit:one_start")
 DEFAULT = Contestant("jaxstat", "tasks.fit:default")
@@ -33,14 +34,17 @@ def run(bench: Bench, problems: list[str]) -> Record:
     return results
 
 
+def enter(bench: Bench, who: Contestant, cap: float, problem: str, repeats: int) -> Record:
+    """One contestant's times for a single fit, by setting."""
+    table.progress(f"{problem}: {who.name}")
+    return by_setting(who, bench.call("fit:contestant", who, cap, problem=problem, repeats=repeats))
+
+
 def _contest(bench: Bench, problem: str) -> Record:
-    def enter(contestants: list[Contestant]) -> Record:
+    def measure(contestants: list[Contestant]) -> Record:
         results: Record = {}
         for who in contestants:
-            table.progress(f"{problem}: {who.name}")
-            warm = who is not GAMMAPY
-            records = bench.call("fit:contestant", who, CAP, problem=problem, warm=warm)
-            results |= by_setting(who, records)
+            results |= enter(bench, who, CAP, problem, repeats=0 if who is GAMMAPY else REPEATS)
         return results
 
     ours, peers = ([ONE_START, DEFAULT], [IMINUIT]) if problem in BOUNDS else ([DEFAULT], [SCIPY])
@@ -48,7 +52,8 @@ def _contest(bench: Bench, problem: str) -> Record:
         ours = peers
     elif problem == "crab_joint":
         peers.append(GAMMAPY)
-    return {"ours": enter(ours), "peers": bench.peers(problem, lambda: enter(bench.chosen(peers)))}
+    entrants = bench.chosen(peers)
+    return {"ours": measure(ours), "peers": bench.peers(problem, lambda: measure(entrants))}
 
 
 def _rows(problem: str, ours: Record, peers: Record) -> list[list[str]]:

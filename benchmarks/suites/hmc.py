@@ -4,7 +4,7 @@ import time
 from statistics import median
 
 from benchmarks import table
-from benchmarks.bench import ONE_BLAS_THREAD, Bench, Contestant, by_setting
+from benchmarks.bench import GPU_BUDGET, ONE_BLAS_THREAD, Bench, Contestant, by_setting
 from benchmarks.problems import POSTERIORS
 from benchmarks.table import best, number
 from benchmarks.worker import CORES, Record
@@ -13,7 +13,6 @@ PROBLEMS = tuple(POSTERIORS)
 WARM_TARGET, WARM_FLOOR, COLD_TARGET = 3, 1, 2
 ESS = 1000
 CAP, OUR_CAP = 90, 300  # seconds for one process
-GPU_BUDGET = 560  # seconds for the whole command, shared among the problems
 SAME_ESS = 1.3  # a peer further than this factor from our ESS is scaled to it
 
 

@@ -4,18 +4,17 @@ A contestant's entry takes the problem's name, data and answer, and gives `{sett
 `fit() -> Found` starts afresh each time. Only the first setting has a cold time.
 """
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from statistics import median
 from typing import Any
 
 from benchmarks.problems import find
-from benchmarks.worker import Record, age, prepared_data, report, resolve, scratch, timed
+from benchmarks.worker import Record, age, prepared_answer, prepared_data, report, resolve, timed
 
 LOG_L_TOLERANCE = 1e-3
 INTERVAL_TOLERANCE = 0.01  # of the half-width
-MIN_REPEATS, MAX_REPEATS = 3, 200
+MAX_REPEATS = 200
 REPEAT_SECONDS = 1.0
 
 
@@ -60,22 +59,23 @@ def _jaxstat(name: str, data: Record, answer: Record, **options: Any) -> Callabl
     return with_intervals if "intervals" in answer else mode
 
 
-def contestant(entry: str, problem: str, warm: bool = True) -> None:
-    answer = json.loads(scratch(f"{problem}.json").read_text())
+def contestant(entry: str, problem: str, repeats: int) -> None:
+    """Report the cold time, and the median of at least `repeats` warm ones unless that is 0."""
+    answer = prepared_answer(problem)
     settings = resolve(entry)(problem, prepared_data(problem), answer)
     for position, (setting, fit) in enumerate(settings.items()):
         found = fit()
         cold = None if position else age()
         seconds: list[float] = []
-        while warm and len(seconds) < MAX_REPEATS:
+        while repeats and len(seconds) < MAX_REPEATS:
             found, took = timed(fit)
             seconds.append(took)
-            if len(seconds) >= MIN_REPEATS and sum(seconds) > REPEAT_SECONDS:
+            if len(seconds) >= repeats and sum(seconds) > REPEAT_SECONDS:
                 break
         if miss := _miss(found, answer):
             report(setting=setting, note=f"missed: {miss}")
         else:
-            times = {"cold": cold, "warm": median(seconds) if warm else None}
+            times = {"cold": cold, "warm": median(seconds) if repeats else None}
             report(setting=setting, evaluations=found.evaluations, **times)
 
 

@@ -6,7 +6,7 @@ from importlib import import_module
 from importlib.metadata import version
 from importlib.util import find_spec
 
-from benchmarks.problems import FITS, MissingData, load
+from benchmarks.problems import POSTERIORS, MissingData, load
 from benchmarks.worker import CORES, report, scratch, timed
 
 
@@ -35,7 +35,7 @@ def prepare(names: list[str]) -> None:
             report(problem=name, skipped=str(error))
             continue
         np.savez(scratch(f"{name}.npz"), **problem.data)
-        if name in FITS:
+        if name not in POSTERIORS:
             scratch(f"{name}.json").write_text(json.dumps(answer))
 
 
