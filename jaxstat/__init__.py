@@ -6,8 +6,8 @@ import jax
 
 from jaxstat import samplers
 from jaxstat.bayesian import Posterior, hmc
-from jaxstat.fitting import Fit, fit, fit_map
-from jaxstat.model import Free, Measured, Model
+from jaxstat.fitting import Fit, FitBatch, fit, fit_many, fit_map
+from jaxstat.model import Free, Measured, Model, combine
 from jaxstat.model.distributions import (
     Beta,
     Binomial,
@@ -15,6 +15,7 @@ from jaxstat.model.distributions import (
     Density,
     Dirichlet,
     Distribution,
+    Events,
     Exponential,
     Gamma,
     HalfCauchy,
@@ -24,6 +25,7 @@ from jaxstat.model.distributions import (
     MultivariateNormal,
     Normal,
     Poisson,
+    PoissonProcess,
     StudentT,
     TruncatedNormal,
     Uniform,
@@ -45,8 +47,10 @@ __all__ = [
     "Density",
     "Dirichlet",
     "Distribution",
+    "Events",
     "Exponential",
     "Fit",
+    "FitBatch",
     "Free",
     "Gamma",
     "HalfCauchy",
@@ -60,11 +64,14 @@ __all__ = [
     "MultivariateNormal",
     "Normal",
     "Poisson",
+    "PoissonProcess",
     "Posterior",
     "StudentT",
     "TruncatedNormal",
     "Uniform",
+    "combine",
     "fit",
+    "fit_many",
     "fit_map",
     "hmc",
     "samplers",

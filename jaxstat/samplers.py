@@ -2,9 +2,18 @@
 
 import sys
 
-from samplers import NaNError, NoSupportError, Target, diagnostics, hmc, minimise, runtime
+from samplers import Family, NaNError, NoSupportError, Target, diagnostics, hmc, minimise, runtime
 
-__all__ = ["NaNError", "NoSupportError", "Target", "diagnostics", "hmc", "minimise", "runtime"]
+__all__ = [
+    "Family",
+    "NaNError",
+    "NoSupportError",
+    "Target",
+    "diagnostics",
+    "hmc",
+    "minimise",
+    "runtime",
+]
 
 for _name, _module in list(sys.modules.items()):
     if _name.startswith("samplers."):

@@ -5,6 +5,16 @@ yourself, or reach them as ``jaxstat.samplers``.
 """
 
 from samplers import diagnostics, hmc, minimise, runtime
+from samplers.family import Family
 from samplers.target import NaNError, NoSupportError, Target
 
-__all__ = ["NaNError", "NoSupportError", "Target", "diagnostics", "hmc", "minimise", "runtime"]
+__all__ = [
+    "Family",
+    "NaNError",
+    "NoSupportError",
+    "Target",
+    "diagnostics",
+    "hmc",
+    "minimise",
+    "runtime",
+]

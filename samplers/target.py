@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -81,6 +81,8 @@ class Target:
         `args` of the same shapes.
     tally
         Counts the minimiser's ``"evaluations"`` of this target and those derived from it.
+    guard_nan
+        Whether `args` hold NaN that must be kept out of the gradient, at some cost in speed.
     """
 
     log_likelihood: LogTerm
@@ -94,6 +96,7 @@ class Target:
     period: np.ndarray
     cache: dict[Hashable, Any] = field(default_factory=dict)
     tally: Counter[str] = field(default_factory=Counter)
+    guard_nan: bool = False
 
     @classmethod
     def from_log_density(
@@ -155,16 +158,23 @@ class Target:
         self, kernel: Callable[..., Tile], width: int, capacity: int, quick: bool = True
     ) -> Program:
         """Batch ``kernel(density, *shared)``, which returns the function of one tile."""
+        return self.batched(_Bound(kernel), width, capacity, quick)
+
+    def batched(
+        self, prepare: Callable[..., Tile], width: int, capacity: int, quick: bool
+    ) -> Program:
+        """Batch ``prepare(bind, leaves, *shared)``; ``bind(leaves)`` gives a density from args."""
         graph, constants, *_ = self._traced
-        key = (kernel, width, capacity)
+        guard_nan = self.guard_nan
+        key = (prepare, width, capacity, guard_nan)
         if key not in self.cache:
-            self.cache[key] = Batcher(
-                lambda arguments, *shared: kernel(graph.bind(*arguments), *shared),
-                width,
-                capacity,
-                quick,
-            )
-        return Program(self.cache[key], (constants, self._leaves), self.work)
+
+            def bound(arguments: Any, *shared: Any) -> Tile:
+                bind = partial(graph.bind, arguments[0], guard_nan=guard_nan)
+                return prepare(bind, arguments[1], *shared)
+
+            self.cache[key] = Batcher(bound, width, capacity, quick)
+        return Program(self.cache[key], (constants, self.leaves), self.work)
 
     def evaluate(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The log density and its gradient at each row of `points`."""
@@ -176,7 +186,8 @@ class Target:
         return self.program(_evaluate, width, width)(points)
 
     @cached_property
-    def _leaves(self) -> list[Any]:
+    def leaves(self) -> list[Any]:
+        """The arrays of `args`."""
         return jax.tree.leaves(self.args)
 
     @property
@@ -194,6 +205,15 @@ class Target:
         # Behind the prior's walls the gradient carries on, which brings trajectories back.
         ignored = (prior == -jnp.inf) & ~(likelihood < jnp.inf)
         return jnp.where(ignored, -jnp.inf, prior + likelihood), likelihood
+
+
+class _Bound(NamedTuple):
+    """Binds a kernel to a target's own arguments. Equal kernels make equal cache keys."""
+
+    kernel: Callable[..., Tile]
+
+    def __call__(self, bind: Callable[[Any], Density], leaves: Any, *shared: Any) -> Tile:
+        return self.kernel(bind(leaves), *shared)
 
 
 class _Traced(NamedTuple):

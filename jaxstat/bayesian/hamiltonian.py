@@ -9,7 +9,7 @@ import numpy as np
 from jaxstat.bayesian.posterior import Posterior
 from jaxstat.model import Model
 from jaxstat.model.names import listing
-from jaxstat.model.views import View, unbounded_view
+from jaxstat.model.views import View, unbounded_view, with_checked_quadrature
 from jaxstat.results.base import warn
 from jaxstat.results.progress import progress_bar
 from samplers.hmc import DIVERGENCE_RATE, Problem, Result, explore, sample
@@ -50,7 +50,6 @@ def hmc(
     progress : bool, optional
         By default a bar appears after two seconds.
     """
-    view = unbounded_view(model, start)
     options = {
         "target_ess": target_ess,
         "max_evaluations": max_evaluations,
@@ -58,6 +57,18 @@ def hmc(
         "kernel": kernel,
         "seed": as_seed(seed),
     }
+    posterior = with_checked_quadrature(
+        model, lambda model: _sample(model, start, progress, options), _some_draws
+    )
+    if posterior.problem:
+        warn(posterior.problem)
+    return posterior
+
+
+def _sample(
+    model: Model, start: Mapping[str, Any] | None, progress: bool | None, options: dict[str, Any]
+) -> Posterior:
+    view = unbounded_view(model, start)
     with progress_bar("hmc", progress) as on_block:
         spent = 0
         if model._coordinates.hierarchical.any():
@@ -75,12 +86,20 @@ def hmc(
                 **options,
             )
     result = result._replace(evaluations=result.evaluations + spent)
-    posterior = Posterior(
-        model, result, _explain(result, model.names if not result.converged else (), target_ess)
+    return Posterior(
+        model,
+        result,
+        _explain(result, model.names if not result.converged else (), options["target_ess"]),
     )
-    if posterior.problem:
-        warn(posterior.problem)
-    return posterior
+
+
+def _some_draws(posterior: Posterior) -> list[tuple[Model, Mapping[str, Any]]]:
+    """The draws at which each of the first parameters is least and greatest."""
+    rows, model = posterior._rows, posterior.model
+    extremes = np.unique([rows[:, :16].argmin(axis=0), rows[:, :16].argmax(axis=0)])
+    return (
+        [(model, model._elements.point(row)) for row in rows[extremes]] if posterior.valid else []
+    )
 
 
 def _observer(view: View) -> Callable[[np.ndarray], np.ndarray]:

@@ -20,6 +20,7 @@ from samplers import hmc
 from samplers.diagnostics import summarise
 from samplers.periodic import unwrap
 from samplers.runtime import Batcher, current_device
+from samplers.runtime.seeds import as_seed, generator
 
 Quantity = str | Callable[[dict[str, Any]], Any]
 
@@ -150,13 +151,8 @@ class Posterior(Result):
     ) -> Interval:
         """A credible interval: ``"central"``, ``"hpd"``, or an ``"upper"`` or ``"lower"`` limit."""
         check_request(level, kind, ("central", "hpd", "upper", "lower"))
-        shape, marginals = self._marginals(name)
-        parts = []
-        for marginal in marginals:
-            if marginal.circle and kind in ("upper", "lower"):
-                raise ValueError(f"{name!r} is periodic, so it has no {kind} limit. Ask for 'hpd'.")
-            parts.append(marginal.interval(float(level), kind))
-        return Interval.stack(parts, shape)
+        shape, marginals = self._marginals(name, kind)
+        return Interval.stack([part.interval(float(level), kind) for part in marginals], shape)
 
     def derive(self, fn: Callable[[dict[str, Any]], Any]) -> Any:
         """A function of one `p` at each of `samples`, shaped (draw, ...). It may return a dict.
@@ -186,6 +182,15 @@ class Posterior(Result):
             raise TypeError("probability needs a condition, such as lambda p: p['x'] > 0.")
         return read_only(holds.mean(axis=0))
 
+    def predict(self, *, seed: Any = None) -> Any:
+        """A dataset drawn at each of `samples`: the entries that vary, shaped (draw, ...).
+
+        By default the draws follow from the posterior's own seed.
+        """
+        rng = generator(self.seed, 2**31) if seed is None else generator(as_seed(seed), 0)
+        points = self.model._elements.points(self._rows)
+        return self.model._likelihood.predict(points, self.model._data, rng)
+
     @property
     def _rows(self) -> np.ndarray:
         return self._draws.reshape(-1, self._draws.shape[-1])
@@ -194,11 +199,13 @@ class Posterior(Result):
         shape, marginals = self._marginals(name)
         return read_only(np.reshape([statistic(marginal) for marginal in marginals], shape))
 
-    def _marginals(self, name: Quantity) -> tuple[tuple[int, ...], Iterator[_Marginal]]:
+    def _marginals(
+        self, name: Quantity, kind: str = ""
+    ) -> tuple[tuple[int, ...], Iterator[_Marginal]]:
         if not callable(name):
             positions = self.model._elements.find(name)
             sizes = np.ravel(self.ess[name])
-            return positions.shape, map(self._marginal, positions.flat, sizes)
+            return positions.shape, map(self._marginal, positions.flat, sizes, [kind] * len(sizes))
         derived = np.asarray(self.derive(name), float)
         if np.isnan(derived).any():
             where = self.model._elements.describe(self._rows[np.argwhere(np.isnan(derived))[0, 0]])
@@ -208,13 +215,12 @@ class Posterior(Result):
             _Marginal, derived.reshape(len(derived), -1).T, np.fmax(sizes, 10)
         )
 
-    def _marginal(self, position: int, ess: float) -> _Marginal:
+    def _marginal(self, position: int, ess: float, kind: str = "") -> _Marginal:
         elements, draws = self.model._elements, self._rows[:, position]
-        low, high = float(elements.low[position]), float(elements.high[position])
+        bounds = elements.bounds(position, kind)
         if elements.period[position]:
             unwrapped = unwrap(draws[:, None], elements.period[[position]])[:, 0]
-            return _Marginal(unwrapped, max(ess, 10), circle=(low, high))
-        bounds = -math.inf if math.isnan(low) else low, math.inf if math.isnan(high) else high
+            return _Marginal(unwrapped, max(ess, 10), circle=bounds)
         return _Marginal(draws, max(ess, 10), bounds)
 
     def _table(self) -> Table:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from jaxstat.fitting.result import Fit
 from jaxstat.model import Model
-from jaxstat.model.views import bounded_view
+from jaxstat.model.views import bounded_view, with_checked_quadrature
 from jaxstat.results.base import warn
 from samplers.minimise import minimise
 
@@ -37,10 +37,14 @@ def fit_map(
 def _fit(model: Model, start: Mapping[str, Any] | None, starts: Any, use_priors: bool) -> Fit:
     if starts != "auto" and not (isinstance(starts, numbers.Integral) and int(starts) >= 1):
         raise ValueError(f"starts is {starts!r}. Pass 'auto' or a whole number, 1 or more.")
-    view = bounded_view(model, start, use_priors)
-    with view.explaining():
-        search = minimise(view.target, starts=starts, trust_start=view.trust_start)
-    result = Fit(view, search, use_priors)
+
+    def ask(model: Model) -> Fit:
+        view = bounded_view(model, start, use_priors)
+        with view.explaining():
+            search = minimise(view.target, starts=starts, trust_start=view.trust_start)
+        return Fit(view, search, use_priors)
+
+    result = with_checked_quadrature(model, ask, lambda fit: [(fit.model, fit.values)])
     if result.problem:
         warn(result.problem)
     return result

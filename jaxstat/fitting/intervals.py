@@ -1,43 +1,41 @@
 """Profile intervals of a fit."""
 
 import functools
-import math
 from statistics import NormalDist
 from typing import Any
 
 import jax
 import numpy as np
 
+from jaxstat.fitting.errors import ValueMap
 from jaxstat.model.coordinates import flat_values
 from jaxstat.model.layout import Layout
 from jaxstat.model.views import Args, View
 from jaxstat.results import Interval
 from jaxstat.results.base import warn
+from jaxstat.results.interval import check_request
 from samplers.minimise import BetterMinimum, Minimum, Quantity, Search, profile_range, refine
 from samplers.minimise.profile import End
 
+SIDES = {"two-sided": (-1, 1), "upper": (1,), "lower": (-1,)}
+
+
+def read_request(level: float, kind: str) -> float:
+    """The rise in -ln L that marks the ends of an interval."""
+    check_request(level, kind, tuple(SIDES))
+    if kind != "two-sided" and level <= 0.5:
+        raise ValueError(f"level is {level}, but a one-sided limit needs one above 0.5.")
+    return NormalDist().inv_cdf((1 - level) / len(SIDES[kind])) ** 2 / 2
+
 
 def profile_interval(
-    view: View, search: Search, position: int, level: float, kind: str
+    view: View, search: Search, position: int, rise: float, level: float, kind: str
 ) -> Interval:
     """The interval of one element, around every known minimum that is good enough to count."""
-    elements, target = view.model._elements, view.target
+    elements, target, sides = view.model._elements, view.target, SIDES[kind]
     name, period = elements.names[position], elements.period[position]
-    tail = (1 - level) / 2 if kind == "two-sided" else 1 - level
-    rise = NormalDist().inv_cdf(tail) ** 2 / 2
-    sides = {"two-sided": (-1, 1), "upper": (1,), "lower": (-1,)}[kind]
-    low, high = np.nan_to_num(
-        [elements.low[position], elements.high[position]],
-        nan=math.inf,
-        posinf=math.inf,
-        neginf=-math.inf,
-    )
-    open_ends = {
-        -1: End(-math.inf if low == math.inf else low, True, True),
-        1: End(high, True, True),
-    }
-    if period and kind != "two-sided":
-        raise ValueError(f"{name!r} is periodic, so it has no {kind} limit. Ask for 'two-sided'.")
+    low, high = elements.bounds(position, kind)
+    open_ends = {-1: End(low, True, True), 1: End(high, True, True)}
 
     def ends_around(minimum: Minimum) -> tuple[End, End]:
         which = _coordinate(view, minimum, position)
@@ -46,7 +44,10 @@ def profile_interval(
         shift = 0.0
         if period:  # Lay all pieces on the turn around the best fit.
             shift = period * round((minimum.x[which] - best.x[which]) / period)
-        return tuple(ends[side]._replace(position=ends[side].position - shift) for side in (-1, 1))  # type: ignore[return-value]
+        lower, upper = (
+            ends[side]._replace(position=ends[side].position - shift) for side in (-1, 1)
+        )
+        return lower, upper
 
     best = search.best
     for _ in range(10):
@@ -73,14 +74,6 @@ def profile_interval(
     return Interval.of(segments, level, kind, at_bounds, (low, high) if period else None)
 
 
-def jacobian(view: View, minimum: Minimum) -> np.ndarray:
-    """The derivatives of the values by the coordinates, in each of which they are near linear."""
-    target, x = view.target, minimum.x
-    steps = 1e-6 * np.diag(np.fmin(minimum.errors, target.scale))
-    above, below = (np.clip(x + sign * steps, target.low, target.high) for sign in (1, -1))
-    return (view.values(above) - view.values(below)).T / (above - below).diagonal()
-
-
 def _merged(pieces: list[tuple[End, End]]) -> list[tuple[End, End]]:
     merged: list[tuple[End, End]] = []
     for lower, upper in sorted(pieces):
@@ -100,7 +93,9 @@ def _coordinate(view: View, minimum: Minimum, position: int) -> Any:
     tether = view.target.cache.setdefault(
         "tether", functools.partial(_tether, model._layout, model._elements.positions)
     )
-    gradient = jacobian(view, minimum)[position]
+    gradient = ValueMap(view, minimum.x[None], minimum.held[None], minimum.errors).jacobian[
+        0, position
+    ]
     return Quantity(
         lambda x: view.values(x[None])[0, position], gradient, tether, np.int32(position)
     )

@@ -6,16 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxstat.fitting.intervals import jacobian, profile_interval
+from jaxstat.fitting.errors import ValueMap, diagnose, undetermined
+from jaxstat.fitting.intervals import profile_interval, read_request
+from jaxstat.fitting.sandwich import sandwiched, widening
 from jaxstat.model import Model
 from jaxstat.model.distributions import LogUniform, Uniform
 from jaxstat.model.names import Named, listing, read_only
 from jaxstat.model.views import View
 from jaxstat.results import ONE_SIGMA, Interval, Result
 from jaxstat.results.base import warn
-from jaxstat.results.interval import check_request
 from jaxstat.results.table import MOST_ROWS, Table, rounded
 from samplers.minimise import Search, curvature_at
+from samplers.minimise.hessian import Curvature
 
 _MOST_FOR_COVARIANCE = 16_000  # Parameters: 2 GB for each copy of the matrix.
 
@@ -51,7 +53,9 @@ class Fit(Result):
     _search: Search
     _is_map: bool
 
-    def __init__(self, view: View, search: Search, is_map: bool) -> None:
+    def __init__(
+        self, view: View, search: Search, is_map: bool, problem: str | None = None
+    ) -> None:
         best, elements = search.best, view.model._elements
         points = view.values(np.array([best.x, *(other.x for other in search.others)]))
         others = (
@@ -68,7 +72,7 @@ class Fit(Result):
             _search=search,
             _is_map=is_map,
         )
-        self._set(problem=self._diagnose(best.curvature and best.curvature.degenerate))
+        self._set(problem=problem or self._diagnose(best.curvature))
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -106,18 +110,12 @@ class Fit(Result):
                 f"is {_MOST_FOR_COVARIANCE} parameters. Use interval(name) for those that matter."
             )
         curvature = curvature_at(self._view.target, best)
-        if best.curvature is None and (problem := self._diagnose(curvature.degenerate)):
+        if best.curvature is None and (problem := self._diagnose(curvature)):
             self._set(problem=problem)
             warn(problem)
-        coordinates = self.model._coordinates
-        if coordinates.direct:
-            order = np.argsort(coordinates.element)
-            covariance = curvature.covariance[np.ix_(order, order)]
-        else:
-            covariance = self._jacobian @ curvature.covariance @ self._jacobian.T
-        undefined = self._on_bound | self._touched(curvature.degenerate)
-        covariance[undefined] = covariance[:, undefined] = np.nan
-        return read_only(covariance)
+        covariance = curvature.covariance[None]
+        covariance = sandwiched(self._view, None, best.x[None], covariance)
+        return read_only(self._map.covariance(covariance, curvature.degenerate[None])[0])
 
     def interval(self, name: str, *, level: float = ONE_SIGMA, kind: str = "two-sided") -> Interval:
         """The profile interval: where -2 Δln L, with all else fitted again, stays below a level.
@@ -125,53 +123,44 @@ class Fit(Result):
         By Wilks's theorem that level is the square of the normal quantile: 1 at `ONE_SIGMA`, and
         2.7055 for an ``"upper"`` or ``"lower"`` limit at 0.95. `fit_map` profiles the posterior.
         """
-        check_request(level, kind, ("two-sided", "upper", "lower"))
-        if kind != "two-sided" and level <= 0.5:
-            raise ValueError(f"level is {level}, but a one-sided limit needs one above 0.5.")
+        rise = read_request(level, kind)
         positions = self.model._elements.find(name)
         with self._view.explaining():
             parts = [
-                profile_interval(self._view, self._search, int(position), float(level), kind)
+                profile_interval(
+                    self._view,
+                    self._search,
+                    int(position),
+                    rise * self._widening(position),
+                    level,
+                    kind,
+                )
                 for position in positions.flat
             ]
         return Interval.stack(parts, positions.shape)
 
     @cached_property
-    def _jacobian(self) -> np.ndarray:
-        return jacobian(self._view, self._search.best)
+    def _map(self) -> ValueMap:
+        best = self._search.best
+        return ValueMap(self._view, best.x[None], best.held[None], best.errors)
 
-    @cached_property
+    @property
     def _on_bound(self) -> np.ndarray:
-        """Values that only held coordinates can move."""
-        held = self._search.best.held
-        return self._touched(held) & ~self._touched(~held) | self._on_moving_bound(held)
+        return self._map.on_bound[0]
 
-    def _on_moving_bound(self, held: np.ndarray) -> np.ndarray:
-        return np.isin(np.arange(self.model._elements.size), self.model._coordinates.owner[held])
+    def _widening(self, position: int) -> float:
+        """The factor on -2 Δln L that makes an interval of weighted events agree with its error."""
+        if not self.model._notes.weighted:
+            return 1.0
+        return widening(self._view, self._search.best, position)
 
-    def _touched(self, coordinates: np.ndarray) -> np.ndarray:
-        """The values that depend on these coordinates."""
-        if self.model._coordinates.direct:
-            return coordinates[np.argsort(self.model._coordinates.element)]
-        return (self._jacobian[:, coordinates] != 0).any(axis=1)
-
-    def _diagnose(self, degenerate: np.ndarray | None) -> str | None:
-        names = []
-        if degenerate is not None and degenerate.any():
-            names = [self.names[position] for position in np.flatnonzero(self._touched(degenerate))]
-        if not self._search.best.converged:
-            along = f" along {listing(names)}" if names else ""
-            return (
-                f"No maximum was reached{along}: the likelihood may rise without end, or be too "
-                "noisy or rough. Bound the parameters, or pass a better start."
-            )
-        if names:
-            return (
-                f"The Hessian is singular: the data do not determine {listing(names)}"
-                f"{' separately' * (len(names) > 1)}. Fix or constrain "
-                f"{'one of these degenerate parameters' if len(names) > 1 else 'it'}."
-            )
-        return None
+    def _diagnose(self, curvature: Curvature | None) -> str | None:
+        best, names = self._search.best, []
+        if curvature is not None and (faulty := undetermined(curvature, best.held)).any():
+            names = [
+                self.names[position] for position in np.flatnonzero(self._map.touched(faulty[None]))
+            ]
+        return diagnose(best.converged, names)
 
     def _table(self) -> Table:
         elements, best = self.model._elements, self._search.best
@@ -215,6 +204,13 @@ class Fit(Result):
             notes.append("Errors of so many parameters are computed when .errors is first read.")
         if self._on_bound.any():
             notes.append("A parameter at a bound has no Hessian error; use interval(name).")
+        if curvature and self.valid and curvature.absent.any():
+            absent = np.flatnonzero(self._map.touched(curvature.absent[None]))
+            notes.append(
+                f"At that bound, nothing depends on {listing(self.names[i] for i in absent)}."
+            )
+        if self.model._notes.weighted:
+            notes.append("Events are weighted, so errors are sandwich errors.")
         if curvature and curvature.rough and self.valid:
             notes.append("The maximum is no parabola, so errors are rough; use interval(name).")
         if self.other_minima and self.other_minima[0].delta < 25:

@@ -8,11 +8,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxstat.model.names import UnknownName
+from jaxstat.model.names import UnknownName, read_only
+from jaxstat.model.tracing import Masked
 
 
 def clean(data: Any, where: str = "data") -> Any:
-    """A copy with native float64, int64 and bool arrays for leaves. Masked entries become NaN.
+    """A copy with native float64, int64 and bool arrays for leaves. Masked arrays become `Masked`.
 
     Tables become dicts of columns. Dicts keep their order, which JAX would sort.
     """
@@ -26,6 +27,8 @@ def clean(data: Any, where: str = "data") -> Any:
         columns = list(getattr(data, "columns", ()))
     if columns or isinstance(data, Mapping):
         return OrderedDict((key, clean(data[key], f"{where}[{key!r}]")) for key in columns)
+    if isinstance(data, np.ma.MaskedArray) and data.mask.any():
+        return Masked(as_array(data, where), np.array(data.mask))
     if type(data) in (list, tuple):
         return _clean_sequence(data, where)
     children, structure = jax.tree.flatten(data, is_leaf=lambda node: node is not data)
@@ -90,11 +93,26 @@ def replaced(old: Any, new: Any, where: str = "data") -> Any:
     )
 
 
+def shown(data: Any) -> Any:
+    """Cleaned data as a user would give them, but read-only."""
+
+    def show(node: Any) -> Any:
+        return (
+            np.ma.array(node.values, mask=node.mask, copy=True)
+            if isinstance(node, Masked)
+            else read_only(node)
+        )
+
+    return jax.tree.map(show, data, is_leaf=lambda node: isinstance(node, Masked))
+
+
 def nan_entries(data: Any) -> dict[int, str]:
     """For each leaf that holds NaN, by its position among the leaves: the first such place."""
     found = {}
     for position, (path, leaf) in enumerate(jax.tree.leaves_with_path(data)):
         if leaf.dtype.kind == "f" and (missing := np.isnan(leaf)).any():
             index = ", ".join(map(str, np.argwhere(missing)[0]))
-            found[position] = f"data{jax.tree_util.keystr(path)}" + (f"[{index}]" if index else "")
+            found[position] = f"data{jax.tree_util.keystr(path).removesuffix('.values')}" + (
+                f"[{index}]" if index else ""
+            )
     return found

@@ -1,13 +1,16 @@
 """The flat order of a model's free elements, which results use."""
 
 import functools
+from collections import OrderedDict
 from collections.abc import Mapping
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxstat.model.entries import Entry, fixed_value
-from jaxstat.model.names import Named, label, parse
+from jaxstat.model.names import Named, UnknownName, label, listing, parse
 
 
 class Elements:
@@ -86,6 +89,32 @@ class Elements:
             array[index] = number
         return arrays
 
+    def complete(self, values: Mapping[str, Any]) -> OrderedDict[str, Any]:
+        """A whole `p` from a user's values, which must hold every free parameter and may be traced."""
+        traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
+        given: dict[str, Any] = dict(values) if traced else self.read(values, "values")
+        p: OrderedDict[str, Any] = OrderedDict()
+        for name, entry in self.entries.items():
+            pins = np.full(entry.shape, np.nan) if entry.pins is None else entry.pins
+            value = given.pop(name, pins)
+            if traced and value is not pins:
+                p[name] = jnp.broadcast_to(jnp.asarray(value, float), entry.shape)
+                continue
+            p[name] = np.where(np.isnan(value), pins, value)
+            if np.isnan(p[name]).any():
+                raise ValueError(f"values lacks {name!r}. Give all of {listing(self.varying)}.")
+        if given:
+            raise UnknownName(next(iter(given)), self.entries)
+        return p
+
+    def points(self, flat: np.ndarray) -> OrderedDict[str, np.ndarray]:
+        """Every parameter along the leading axis of rows, the fixed ones too."""
+        varying = self.unflatten(flat)
+        return OrderedDict(
+            (n, varying[n] if n in varying else np.broadcast_to(e.pins, (len(flat), *e.shape)))
+            for n, e in self.entries.items()
+        )
+
     def find(self, name: str) -> np.ndarray:
         """The flat positions of a name, in its shape."""
         key, index = parse(name, self.shapes)
@@ -95,6 +124,14 @@ class Elements:
                 f"{name!r} is fixed, in whole or in part. Ask for what is free to vary."
             )
         return positions
+
+    def bounds(self, position: int, kind: str = "") -> tuple[float, float]:
+        """The fixed bounds of an element, for an interval of some kind."""
+        if self.period[position] and kind in ("upper", "lower"):
+            name = self.names[position]
+            raise ValueError(f"{name!r} is periodic, so it has no {kind} limit. Ask for both ends.")
+        low, high = self.low[position], self.high[position]
+        return float(np.fmax(low, -np.inf)), float(np.fmin(high, np.inf))
 
     def wrap(self, flat: np.ndarray) -> np.ndarray:
         """Bring periodic values back between their bounds."""

@@ -58,6 +58,16 @@ def examples(entries: Mapping[str, Entry]) -> OrderedDict[str, jax.ShapeDtypeStr
     return OrderedDict((n, jax.ShapeDtypeStruct(e.shape, float)) for n, e in entries.items())
 
 
+def make_entries(parameters: Mapping[str, Any]) -> dict[str, Entry]:
+    """The entries of a user's `parameters`."""
+    if not isinstance(parameters, Mapping):
+        raise TypeError(f"parameters must be a dict by name, not {parameters!r}.")
+    entries: dict[str, Entry] = {}
+    for name, spec in parameters.items():
+        entries[name] = make_entry(name, spec, entries)
+    return entries
+
+
 def make_entry(name: str, spec: Any, earlier: Mapping[str, Entry]) -> Entry:
     """Check what the user gave for a parameter, and trace any function in it."""
     if not isinstance(name, str):
@@ -187,7 +197,8 @@ def _from_measurement(name: str, spec: Measured) -> Entry:
             return entry
         entry, centre, width = _scan(entry, sd, spec.value)
     landmarks = _around(centre, width, entry.low, entry.high)
-    return entry._replace(landmarks=landmarks, measurement=(spec.value, sd))
+    observed = np.broadcast_to(spec.value, np.broadcast_shapes(spec.value.shape, spec.shape))
+    return entry._replace(landmarks=landmarks, measurement=entry.measurement or (observed, sd))
 
 
 def _scan(entry: Entry, measurement: Snapshot, observed: np.ndarray) -> tuple[Entry, Any, Any]:

@@ -2,22 +2,27 @@
 
 import copy
 import functools
+import math
+import numbers
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping
 from types import MappingProxyType
 from typing import Any, Self
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxstat.model import data as datasets
+from jaxstat.model import measurements
 from jaxstat.model.coordinates import Coordinates
 from jaxstat.model.elements import Elements
-from jaxstat.model.entries import Entry, conditional_entry, examples, make_entry
+from jaxstat.model.entries import Entry, conditional_entry, examples, make_entries, make_entry
 from jaxstat.model.layout import make_layout
-from jaxstat.model.names import UnknownName, listing, read_only
+from jaxstat.model.likelihoods import DistributionLikelihood, FunctionLikelihood, Likelihood
+from jaxstat.model.names import UnknownName, read_only
 from jaxstat.model.snapshot import Snapshot, signature
+from jaxstat.model.tracing import FINEST, Mode
+from samplers.runtime.seeds import as_seed, generator
 
 _MOST_CACHED = 64  # Structures whose compiled code a model and those derived from it keep.
 
@@ -39,6 +44,9 @@ class Model:
         Any tree of array-likes. Tables become dicts of columns.
     log_prior : callable, optional
         A function of `p`, added to the log of the priors. Where it is -inf, fits stay out too.
+    simulate, asimov : callable, optional
+        ``simulate(key, p, data)`` and ``asimov(p, data)`` give drawn and expected values of the
+        entries of the data that vary. Without `asimov`, the mean of `simulate` is used.
     """
 
     def __init__(
@@ -48,17 +56,33 @@ class Model:
         data: Any = None,
         *,
         log_prior: Callable[[Any], Any] | None = None,
+        simulate: Callable[[jax.Array, Any, Any], Any] | None = None,
+        asimov: Callable[[Any, Any], Any] | None = None,
     ) -> None:
-        if not isinstance(parameters, Mapping):
-            raise TypeError(f"parameters must be a dict by name, not {parameters!r}.")
-        self._likelihood = Snapshot(log_likelihood, "The log-likelihood")
-        self._prior = None if log_prior is None else Snapshot(log_prior, "log_prior")
-        self._caches: OrderedDict[Hashable, dict[Hashable, Any]] = OrderedDict()
-        entries: dict[str, Entry] = {}
-        for name, spec in parameters.items():
-            entries[name] = make_entry(name, spec, entries)
-        self._set_parameters(entries)
-        self._set_data(datasets.clean(data))
+        likelihood = FunctionLikelihood(log_likelihood, simulate, asimov)
+        self._build(likelihood, make_entries(parameters), datasets.clean(data), log_prior)
+
+    @classmethod
+    def from_distributions(
+        cls,
+        observe: Callable[[Any, Any], Mapping[Any, Any]],
+        parameters: Mapping[str, Any],
+        data: Any,
+        *,
+        log_prior: Callable[[Any], Any] | None = None,
+    ) -> Self:
+        """A model from ``observe(p, data)``, which gives ``{key of data: distribution}``.
+
+        The log-likelihood, toys, Asimov data and predictions all follow from it.
+        """
+        model = cls.__new__(cls)
+        model._build(
+            DistributionLikelihood(observe),
+            make_entries(parameters),
+            datasets.clean(data),
+            log_prior,
+        )
+        return model
 
     @property
     def parameters(self) -> Mapping[str, Any]:
@@ -71,7 +95,7 @@ class Model:
     @property
     def data(self) -> Any:
         """The model's own copy of the data."""
-        return jax.tree.map(read_only, self._data)
+        return datasets.shown(self._data)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -109,9 +133,17 @@ class Model:
         return self._derived(entries)
 
     def with_data(self, data: Any) -> Self:
-        """A model with these entries of the data replaced. The same shapes compile nothing."""
+        """A model with these entries of the data replaced. The same shapes compile nothing.
+
+        A toy's entry ``"Measured"`` replaces what was observed of `Measured` parameters.
+        """
+        data, observed = measurements.split(
+            datasets.clean(data), self._elements.entries, self._data
+        )
         model = copy.copy(self)
-        model._set_data(datasets.replaced(self._data, datasets.clean(data)))
+        if observed:
+            model._set_parameters(measurements.remeasured(self._elements.entries, observed))
+        model._set_data(datasets.replaced(self._data, data))
         return model
 
     def log_likelihood(self, values: Mapping[str, Any]) -> Any:
@@ -119,31 +151,68 @@ class Model:
 
         `values` must hold every free parameter, and may overrule fixed ones.
         """
-        entries = self._elements.entries
-        traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
-        given: dict[str, Any] = dict(values) if traced else self._elements.read(values, "values")
-        p: OrderedDict[str, Any] = OrderedDict()
-        for name, entry in entries.items():
-            pins = np.full(entry.shape, np.nan) if entry.pins is None else entry.pins
-            value = given.pop(name, pins)
-            if traced and value is not pins:
-                p[name] = jnp.broadcast_to(jnp.asarray(value, float), entry.shape)
-                continue
-            p[name] = np.where(np.isnan(value), pins, value)
-            if np.isnan(p[name]).any():
-                raise ValueError(
-                    f"values lacks {name!r}. Give all of {listing(self._elements.varying)}."
-                )
-        if given:
-            raise UnknownName(next(iter(given)), entries)
-        result = self._evaluate(p, self._device_data)
+        result = self._evaluate(self._elements.complete(values), self._device_data, FINEST)
         return result if isinstance(result, jax.core.Tracer) else float(result)
+
+    def simulate(self, values: Mapping[str, Any], n: int, *, seed: Any = None) -> Any:
+        """`n` toys at these values: the entries that vary, with a leading axis, for `fit_many`.
+
+        `Measured` values are drawn again too, under the key ``"Measured"``.
+        """
+        if not isinstance(n, numbers.Real) or isinstance(n, bool) or not (n >= 1 and n % 1 == 0):
+            raise ValueError(f"n is {n!r}. Pass a whole number of toys, 1 or more.")
+        p, rng = self._elements.complete(values), generator(as_seed(seed), 0)
+        toys = self._likelihood.simulate(p, self._data, int(n), rng)
+        drawn = measurements.simulate(self._elements.entries, p, int(n), rng)
+        return measurements.join(toys, drawn, self._data)
+
+    def asimov(self, values: Mapping[str, Any]) -> Any:
+        """The expected data at these values, for `with_data`. Events become weighted nodes."""
+        p = self._elements.complete(values)
+        expected = self._likelihood.asimov(p, self._data, Mode(self._refinement_for(p)))
+        return measurements.join(
+            expected, measurements.expected(self._elements.entries, p), self._data
+        )
 
     def __repr__(self) -> str:
         lines = [f"  {name}: {spec}" for name, spec in self.parameters.items()]
         count = self._elements.size
         shown = lines if len(lines) <= 30 else [*lines[:29], f"  ... and {len(lines) - 29} more"]
         return "\n".join([f"Model with {count} free parameter{'s' * (count > 1)}", *shown])
+
+    def _build(
+        self, likelihood: Likelihood, entries: dict[str, Entry], data: Any, log_prior: Any
+    ) -> None:
+        self._likelihood = likelihood
+        self._prior = None if log_prior is None else Snapshot(log_prior, "log_prior")
+        self._caches: OrderedDict[Hashable, dict[Hashable, Any]] = OrderedDict()
+        self._mode = Mode()
+        self._set_parameters(entries)
+        self._set_data(data)
+
+    def _with_unchecked(self, data: Any) -> Self:
+        """A model on cleaned data, whose values may be at fault."""
+        model = copy.copy(self)
+        model._data, model._device_data, model._has_nan = data, jax.device_put(data), False
+        model._check_functions()
+        return model
+
+    def _in_mode(self, **changes: Any) -> Self:
+        model = copy.copy(self)
+        model._mode = self._mode._replace(**changes)
+        return model
+
+    def _refinement_for(self, p: Mapping[str, Any]) -> int:
+        """The coarsest quadrature, from the present one on, that is good enough at a point."""
+        if not self._notes.integrates:
+            return self._mode.refinement
+        exact = float(self._evaluate(p, self._device_data, FINEST))
+        for refinement in range(self._mode.refinement, FINEST):
+            error = abs(float(self._evaluate(p, self._device_data, refinement)) - exact)
+            # At the last, settle for an error in the total that is small beside its noise.
+            if not error > (1e-4 if refinement < FINEST - 1 else 0.02 * math.sqrt(1 + abs(exact))):
+                return refinement
+        return FINEST
 
     def _derived(self, entries: dict[str, Entry]) -> Self:
         model = copy.copy(self)
@@ -166,18 +235,21 @@ class Model:
     def _set_data(self, data: Any) -> None:
         self._data = data
         self._check_functions()
+        self._likelihood.check_events(examples(self._elements.entries), data, data, "data")
         self._device_data = jax.device_put(data)
         self._check_nan()
 
     def _check_functions(self) -> None:
         p = examples(self._elements.entries)
-        self._likelihood.require_scalar(p, self._data)
+        self._notes = self._likelihood.inspect(p, self._data)
         if self._prior is not None:
             self._prior.require_scalar(p)
 
     def _check_nan(self) -> None:
         """Refuse NaN in the data, unless the likelihood keeps it out of its value."""
-        if not (places := datasets.nan_entries(self._data)):
+        places = datasets.nan_entries(self._data)
+        self._has_nan = bool(places)
+        if not places:
             return
         start = self._elements.point(self._coordinates.start_values())
         p = OrderedDict((name, np.asarray(value)) for name, value in start.items())
@@ -188,7 +260,7 @@ class Model:
                 np.nan_to_num(leaf, nan=1.0) if position in places and position != spared else leaf
                 for position, leaf in enumerate(leaves)
             ]
-            return bool(np.isnan(self._evaluate(p, jax.tree.unflatten(structure, filled))))
+            return bool(np.isnan(self._evaluate(p, jax.tree.unflatten(structure, filled), 0)))
 
         if not is_nan(None):
             for position, place in places.items():
@@ -198,15 +270,16 @@ class Model:
                         "entries, or leave their terms out with jnp.where(mask, terms, 0)."
                     )
 
-    def _evaluate(self, p: Mapping[str, Any], data: Any) -> jax.Array:
+    def _evaluate(self, p: Mapping[str, Any], data: Any, refinement: int) -> jax.Array:
+        mode = Mode(refinement * self._notes.integrates)
         cache = self._cache("point", None)
-        if not cache:
-            cache["function"] = jax.jit(
-                functools.partial(total_log_likelihood, self._likelihood, self._layout)
+        if mode not in cache:
+            cache[mode] = jax.jit(
+                functools.partial(total_log_likelihood, self._likelihood, self._layout, mode)
             )
-        return cache["function"](p, self._coordinates.args, data)
+        return cache[mode](p, self._coordinates.args, data)
 
-    def _cache(self, purpose: str, args: Any) -> dict[Hashable, Any]:
+    def _cache(self, purpose: Hashable, args: Any) -> dict[Hashable, Any]:
         """The store of compiled code for this structure, shared with related models."""
         key = (purpose, self._layout, signature(args))
         self._caches[key] = cache = self._caches.pop(key, {})
@@ -216,7 +289,7 @@ class Model:
 
 
 def total_log_likelihood(
-    likelihood: Snapshot, layout: Any, p: Any, args: Any, data: Any
+    likelihood: Likelihood, layout: Any, mode: Mode, p: Any, args: Any, data: Any
 ) -> jax.Array:
     """The user's function and the measurements together."""
-    return likelihood(p, data) + layout.log_measurements(p, args)
+    return likelihood(p, data, mode) + layout.log_measurements(p, args)

@@ -1,11 +1,12 @@
 """Users' functions, traced once, with JAX's errors put in plain words."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
 
-from jaxstat.model.names import suggestion
+from jaxstat.model.names import UnknownName, suggestion
+from jaxstat.model.tracing import Mode, Notes, tracing
 from samplers.runtime.graph import Graph
 
 _CAUSES: dict[type[Exception], str] = {
@@ -31,6 +32,7 @@ _CAUSES: dict[type[Exception], str] = {
     ),
 }
 UNTRACEABLE = tuple(_CAUSES)
+_PLAIN = Mode()
 
 
 def signature(tree: Any) -> tuple[Any, ...]:
@@ -40,13 +42,16 @@ def signature(tree: Any) -> tuple[Any, ...]:
 
 
 class Snapshot:
-    """A function as it was when first called with arguments of these shapes."""
+    """A function as it was when first called with arguments of these shapes.
 
-    def __init__(self, function: Callable[..., Any], title: str) -> None:
+    With `takes_data`, its last argument is a model's data.
+    """
+
+    def __init__(self, function: Callable[..., Any], title: str, takes_data: bool = False) -> None:
         if not callable(function):
             raise TypeError(f"{title} must be a function, not {function!r}.")
-        self._function, self.title = function, title
-        self._graphs: dict[tuple[Any, ...], Graph] = {}
+        self._function, self.title, self._takes_data = function, title, takes_data
+        self._traces: dict[Hashable, tuple[Graph, Notes]] = {}
 
     def __call__(self, *arguments: Any) -> Any:
         return self.graph(*arguments)(*arguments)
@@ -72,19 +77,47 @@ class Snapshot:
                 "For a condition, return jnp.where(allowed, 0.0, -jnp.inf)."
             )
 
-    def graph(self, *arguments: Any) -> Graph:
+    def graph(self, *arguments: Any, mode: Mode = _PLAIN) -> Graph:
         """The operations of the function on arguments of these shapes."""
-        key = signature(arguments)
-        if key not in self._graphs:
+        graph, notes = self._trace(arguments, _PLAIN)
+        mode = Mode(mode.refinement * notes.integrates, mode.sandwich and notes.weighted)
+        return graph if mode == _PLAIN else self._trace(arguments, mode)[0]
+
+    def notes(self, *arguments: Any) -> Notes:
+        """What the distributions inside the function reported."""
+        return self._trace(arguments, _PLAIN)[1]
+
+    def fingerprint(self, *arguments: Any) -> Hashable:
+        """Equal for functions that do the same to the entries of the same names."""
+        paths = [jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(arguments)]
+        return self.graph(*arguments).fingerprint(paths)
+
+    def data_in_use(self, *arguments: Any) -> set[Any]:
+        """The keys of the data whose values the result depends on."""
+        keys = [path[0].key for path, _ in jax.tree.leaves_with_path(arguments[-1])]
+        used = self.graph(*arguments).inputs_in_use()[::-1]
+        return {key for key, is_used in zip(keys[::-1], used, strict=False) if is_used}
+
+    def _trace(self, arguments: tuple[Any, ...], mode: Mode) -> tuple[Graph, Notes]:
+        key = (signature(arguments), mode)
+        if key not in self._traces:
             shapes = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype), arguments)
             try:
-                self._graphs[key] = Graph(self._function, *shapes, afresh=True)
+                with tracing(mode) as trace:
+
+                    def function(*given: Any) -> Any:
+                        last = trace.unmask(given[-1]) if self._takes_data else given[-1]
+                        return self._function(*given[:-1], last)
+
+                    self._traces[key] = Graph(function, *shapes, afresh=True), trace.notes
             except UNTRACEABLE as error:
                 cause = next(text for kind, text in _CAUSES.items() if isinstance(error, kind))
                 raise TypeError(f"{self.title} {cause}.") from error
+            except UnknownName:
+                raise
             except KeyError as error:
                 raise self._unknown_key(error, arguments) from error
-        return self._graphs[key]
+        return self._traces[key]
 
     def _unknown_key(self, error: KeyError, arguments: tuple[Any, ...]) -> ValueError:
         known = [key for argument in arguments if isinstance(argument, dict) for key in argument]

@@ -1,9 +1,9 @@
 """A model as an engine's `Target`: with true bounds for fits, and unbounded for HMC."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -11,10 +11,14 @@ import numpy as np
 
 from jaxstat.model import data as datasets
 from jaxstat.model.layout import Layout, LayoutArgs
+from jaxstat.model.likelihoods import Likelihood
 from jaxstat.model.model import Model, total_log_likelihood
 from jaxstat.model.names import listing
 from jaxstat.model.snapshot import Snapshot
+from jaxstat.model.tracing import FINEST, Mode
 from samplers import NaNError, NoSupportError, Target
+
+Answer = TypeVar("Answer")
 
 
 class Args(NamedTuple):
@@ -29,13 +33,16 @@ class _Terms(NamedTuple):
     """The functions of a target. They hold no data, so caching them keeps none alive."""
 
     layout: Layout
-    likelihood: Snapshot
+    likelihood: Likelihood
+    mode: Mode
     prior: Snapshot | None
     use_priors: bool
 
     def log_likelihood(self, x: jax.Array, args: Args) -> jax.Array:
         p, _ = self.layout.place(x, args.parameters, args.weights)
-        return total_log_likelihood(self.likelihood, self.layout, p, args.parameters, args.data)
+        return total_log_likelihood(
+            self.likelihood, self.layout, self.mode, p, args.parameters, args.data
+        )
 
     def log_prior(self, x: jax.Array, args: Args) -> jax.Array:
         p, placed = self.layout.place(x, args.parameters, args.weights)
@@ -56,21 +63,35 @@ class View:
     target: Target
     values: Callable[[np.ndarray], np.ndarray]  # From rows of coordinates to rows of values.
     trust_start: bool  # Whether the user chose all of the start.
+    use_priors: bool = True
 
     @contextlib.contextmanager
     def explaining(self) -> Iterator[None]:
         """Restate an engine's errors in the user's names."""
         try:
             yield
-        except NaNError as error:
-            raise ValueError(self._explain_nan(error)) from None
-        except NoSupportError as error:
-            start = self.describe(self.target.start)
-            raise ValueError(
-                f"The {self._culprit} is -inf everywhere it was tried: at {start} "
-                f"and {error.tried} other points. Check that the model can produce the data (no "
-                "counts where the rate is zero, say), or pass start= with an allowed point."
-            ) from None
+        except (NaNError, NoSupportError) as error:
+            raise ValueError(self.explain(error)) from None
+
+    def explain(self, error: ValueError) -> str:
+        """The message for an engine's error."""
+        if isinstance(error, NaNError):
+            return self._explain_nan(error)
+        return (
+            f"The {self._culprit} is -inf everywhere it was tried: at "
+            f"{self.describe(self.target.start)} and over the parameters' ranges. Check that the "
+            "model can produce the data (no counts where the rate is zero, say), or pass start= "
+            "with an allowed point."
+        )
+
+    def in_mode(self, **changes: Any) -> "View":
+        """The same view of a variant of the likelihood."""
+        model = self.model._in_mode(**changes)
+        other = _target(
+            model, self.use_priors, self.target.args.weights, self.target.start, self.target.spread
+        )
+        terms = {name: getattr(other, name) for name in ("log_likelihood", "log_prior", "cache")}
+        return replace(self, model=model, target=replace(self.target, **terms))
 
     def describe(self, x: np.ndarray) -> str:
         """A point of the target, for a message."""
@@ -100,6 +121,28 @@ class View:
         )
 
 
+def with_checked_quadrature(
+    model: Model,
+    ask: Callable[[Model], Answer],
+    where: Callable[[Answer], Iterable[tuple[Model, Mapping[str, Any]]]],
+) -> Answer:
+    """Ask again, with finer quadrature, until it is good enough `where` the answer lies."""
+    while True:
+        answer = ask(model)
+        if not model._notes.integrates:
+            return answer
+        points = ((part, part._elements.complete(values)) for part, values in where(answer))
+        needed = max((part._refinement_for(p) for part, p in points), default=0)
+        if needed <= model._mode.refinement:
+            return answer
+        if model._mode.refinement == FINEST - 1:
+            raise ValueError(
+                "The intensity of a PoissonProcess is too sharp or rough for quadrature at the "
+                "answer. Pass its integral as total=, or bound the widths in it."
+            )
+        model = model._in_mode(refinement=min(needed, FINEST - 1))
+
+
 def bounded_view(model: Model, start: Mapping[str, Any] | None, use_priors: bool) -> View:
     """The view for fits. With `use_priors` they count, but with no Jacobian."""
     coordinates = _coordinates(model)
@@ -112,10 +155,10 @@ def bounded_view(model: Model, start: Mapping[str, Any] | None, use_priors: bool
     def spread(unit: np.ndarray) -> np.ndarray:
         return coordinates.convert(coordinates.spread(unit)).box
 
-    target = _target(model, "map" if use_priors else "fit", use_priors, None, first, spread)
+    target = _target(model, use_priors, None, first, spread)
     scale = np.where(upper != lower, np.abs(upper - lower) / 2, 1)
     target = replace(target, scale=scale, low=coordinates.low, high=coordinates.high)
-    return View(model, target, coordinates.values, not np.isnan(wanted).any())
+    return View(model, target, coordinates.values, not np.isnan(wanted).any(), use_priors)
 
 
 def unbounded_view(
@@ -141,7 +184,7 @@ def unbounded_view(
     def values(rows: np.ndarray) -> np.ndarray:
         return coordinates.convert(rows, weights).values
 
-    target = _target(model, "posterior", True, weights, centre, spread)
+    target = _target(model, True, weights, centre, spread)
     return View(model, target, values, bool(inside.all()) and not np.isnan(wanted).any())
 
 
@@ -157,14 +200,13 @@ def _guessed(model: Model, wanted: np.ndarray) -> np.ndarray:
 
 def _target(
     model: Model,
-    purpose: str,
     use_priors: bool,
     weights: np.ndarray | None,
     start: np.ndarray,
     spread: Callable[[np.ndarray], np.ndarray],
 ) -> Target:
     coordinates = model._coordinates
-    terms = _Terms(model._layout, model._likelihood, model._prior, use_priors)
+    terms = _Terms(model._layout, model._likelihood, model._mode, model._prior, use_priors)
     args = Args(coordinates.args, model._device_data, weights)
     everywhere = np.full(coordinates.size, np.inf)
     return Target(
@@ -177,7 +219,8 @@ def _target(
         -everywhere,
         everywhere,
         coordinates.period,
-        model._cache(purpose, args),
+        model._cache((use_priors, model._mode), args),
+        guard_nan=model._has_nan,
     )
 
 

@@ -38,7 +38,7 @@ class Interval:
     high: Any
     level: float
     kind: str
-    segments: tuple[Any, ...]
+    segments: Any
     low_at_bound: Any = False
     high_at_bound: Any = False
 

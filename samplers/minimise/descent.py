@@ -29,7 +29,7 @@ class Status(enum.IntEnum):
     STALLED = 2  # No step lowers the value.
     BLOCKED = 3  # Steps keep landing on excluded points.
     EXHAUSTED = 4
-    EXCLUDED = 5  # The start has no finite value or gradient.
+    EXCLUDED = 5  # The start has no finite value or gradient, or is above the ceiling.
 
 
 class Descent(NamedTuple):
@@ -41,6 +41,7 @@ class Descent(NamedTuple):
     obstacle: Any  # The last excluded point that was tried.
     status: Any
     evaluations: Any
+    first_value: Any = None  # At the start.
 
     def lane(self, index: int | np.integer) -> "Descent":
         """One descent of a batch."""
@@ -87,11 +88,22 @@ def descend(
     lanes[:, 2] = target.high if high is None else high
     budget = budget or (200 + 40 * target.size if dense else 5000)
     settings = np.concatenate([[tolerance, radius, budget], target.scale])
-    packed = _program(target, dense)(lanes, curvature, settings, evaluations=12)
-    value, status, evaluations = packed[:, :3].T
-    target.tally["evaluations"] += int(evaluations.sum())
-    x, gradient, obstacle = packed[:, 3:].reshape(len(starts), 3, -1).swapaxes(0, 1)
-    return Descent(x, value, gradient, obstacle, status.astype(int), evaluations.astype(int))
+    ends = unpack(_program(target, dense)(lanes, curvature, settings, evaluations=12))
+    target.tally["evaluations"] += int(ends.evaluations.sum())
+    return ends
+
+
+def pack(end: Descent) -> jax.Array:
+    """One row, which comes back from the device faster than several arrays."""
+    scalars = jnp.stack([end.value, end.status, end.evaluations, end.first_value])
+    return jnp.concatenate([scalars, end.x, end.gradient, end.obstacle])
+
+
+def unpack(rows: np.ndarray) -> Descent:
+    """The inverse of `pack`, for many rows."""
+    value, status, evaluations, first = rows[:, :4].T
+    x, gradient, obstacle = rows[:, 4:].reshape(len(rows), 3, -1).swapaxes(0, 1)
+    return Descent(x, value, gradient, obstacle, status.astype(int), evaluations.astype(int), first)
 
 
 def compile_descent(target: Target, dense: bool) -> None:
@@ -123,9 +135,7 @@ def _kernel(method: Method, density: Density, curvature: jax.Array, settings: ja
         end = descent_loop(
             objective, method, start, low, high, curvature, scale, tolerance, radius, budget
         )
-        # One array comes back from the device faster than six.
-        scalars = jnp.stack([end.value, end.status, end.evaluations])
-        return jnp.concatenate([scalars, end.x, end.gradient, end.obstacle])
+        return pack(end)
 
     return lanewise(lane)
 
@@ -138,11 +148,15 @@ def descent_loop(
     high: jax.Array,
     curvature: jax.Array,
     scale: jax.Array,
-    tolerance: jax.Array,
-    radius: jax.Array,
-    budget: jax.Array,
+    tolerance: Any,
+    radius: Any,
+    budget: Any,
+    ceiling: Any = np.inf,
 ) -> Descent:
-    """One descent, in pure JAX; `objective` gives the value and the gradient."""
+    """One descent, in pure JAX; `objective` gives the value and the gradient.
+
+    A start whose value is above `ceiling` is not followed.
+    """
     movable = low < high
     zero = jnp.zeros((), start.dtype)
     rounding = 16 * jnp.finfo(start.dtype).eps
@@ -160,7 +174,9 @@ def descent_loop(
         # Where rounding hides the fall, the slopes still show it (Hager and Zhang 2005).
         hidden = (rise < 1e-8 + rounding * jnp.abs(value)) & (jnp.abs(slope) < -0.9 * old_slope)
         accepted = usable & ((rise < 1e-4 * jnp.minimum(old_slope, 0)) | hidden)
-        at = at._replace(evaluations=at.evaluations + 1)
+        accepted &= ~(value > ceiling)
+        first_value = jnp.where(at.evaluations == 0, value, at.first_value)
+        at = at._replace(evaluations=at.evaluations + 1, first_value=first_value)
 
         def advance() -> _Search:
             convex = slope > old_slope + 1e-8 * jnp.abs(old_slope)
@@ -210,8 +226,8 @@ def descent_loop(
         return (search.at.status == Status.RUNNING) & (search.at.evaluations < budget)
 
     still = jnp.zeros_like(start)
-    at = Descent(start, zero + jnp.inf, still, start, zero, zero)
-    first = _Search(at, method.init(curvature), still, zero + 1, radius, zero, zero)
+    at = Descent(start, zero + jnp.inf, still, start, zero, zero, zero)
+    first = _Search(at, method.init(curvature), still, zero + 1, zero + radius, zero, zero)
     end = jax.lax.while_loop(running, iterate, first).at
     return end._replace(
         status=jnp.where(end.status == Status.RUNNING, Status.EXHAUSTED, end.status)

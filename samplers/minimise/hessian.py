@@ -22,6 +22,7 @@ class Curvature(NamedTuple):
 
     covariance: np.ndarray  # The inverse Hessian, over the directions that have one.
     degenerate: np.ndarray  # Coordinates that take part in a direction that has none.
+    absent: np.ndarray  # Those of them that have no effect at all.
     downhill: np.ndarray | None  # A direction of negative curvature.
     rough: bool  # Whether the minimum is a kink, or flatter than a parabola.
 
@@ -80,12 +81,13 @@ def standard_errors(target: Target, x: np.ndarray, guess: np.ndarray) -> np.ndar
 def measure(target: Target, x: np.ndarray, free: np.ndarray, guess: np.ndarray) -> Curvature:
     """The curvature over the `free` coordinates, given a rough `guess` at their errors."""
     index = np.flatnonzero(free)
-    covariance, degenerate = np.zeros((x.size, x.size)), np.zeros(x.size, bool)
+    covariance, (degenerate, absent) = np.zeros((x.size, x.size)), np.zeros((2, x.size), bool)
     if not index.size:
-        return Curvature(covariance, degenerate, None, False)
+        return Curvature(covariance, degenerate, absent, None, False)
     probe = _Probe(target, x, index)
     with np.errstate(all="ignore"):
         errors, columns = _settle(probe, guess[index], tries=8)
+        absent[index] = ~columns.matrix.any(axis=1)
         rough = bool(columns.uneven.any())
         matrix = columns.matrix
         if rough:
@@ -100,7 +102,7 @@ def measure(target: Target, x: np.ndarray, free: np.ndarray, guess: np.ndarray) 
                 downhill = np.zeros(x.size)
                 downhill[index] = vectors[:, 0] * errors
         covariance[np.ix_(index, index)] = inverse * errors * errors[:, None]
-    return Curvature(covariance, degenerate, downhill, rough)
+    return Curvature(covariance, degenerate, absent, downhill, rough)
 
 
 def _settle(probe: _Probe, guess: np.ndarray, tries: int) -> tuple[np.ndarray, _Columns]:

@@ -8,8 +8,11 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from samplers.minimise.crossing import Points, find_crossings
-from samplers.minimise.descent import Descent, Status, descend
+from samplers.family import Family
+from samplers.minimise.batch import Minima
+from samplers.minimise.crossing import Ends, Points, find_crossings
+from samplers.minimise.descent import Descent, Status, descend, unpack
+from samplers.minimise.lanes import descent_kernel
 from samplers.minimise.local import Minimum, refine
 from samplers.target import Target, check_defined, is_usable
 
@@ -61,6 +64,76 @@ def profile_range(
     return [End(*end) for end in zip(*(field.tolist() for field in ends[:3]), strict=True)]
 
 
+def profile_many(
+    family: Family, minima: Minima, members: np.ndarray, which: int, rise: float, side: int
+) -> Ends:
+    """One end of the range of a coordinate for many members, each up by `rise` from its minimum.
+
+    Ends that need more than plain descents are left as not converged, for `profile_range`.
+    """
+    target, count = family.target, len(members)
+    fixed = np.arange(target.size) == which
+    error, tangent, inverse = _conditioned(minima.inverses(members), 1.0 * fixed, which)
+    regular = (
+        ~(minima.held[members] | minima.degenerate[members]).any(axis=1) & ~minima.rough[members]
+    )
+    x, value = minima.x[members], minima.value[members]
+    best = Points(x[:, which], value, np.where(regular, 0, np.nan), x, np.ones(count, bool))
+
+    def profiler(lanes: np.ndarray, positions: np.ndarray, near: Points) -> Points:
+        low, high = (np.where(fixed, positions[:, None], end) for end in (target.low, target.high))
+        starts = near.x + _extrapolate(best.take(lanes), tangent[lanes], near, positions)
+        rows = np.concatenate(
+            [np.stack([np.clip(starts, low, high), low, high], 1), inverse[lanes]], 1
+        )
+        ends = unpack(
+            family.run(descent_kernel, members[lanes], rows, target.scale, np.float64(500))
+        )
+        # A start that is excluded calls for a shorter step; any other failure ends the search.
+        lost = (ends.status != Status.CONVERGED) & (ends.status != Status.EXCLUDED)
+        return Points(
+            positions, np.where(lost, -1e300, ends.value), ends.gradient[:, which], ends.x, ~lost
+        )
+
+    period = target.period[which]
+    limit = (
+        best.position + side * period
+        if period
+        else np.full(count, (target.low, target.high)[side > 0][which])
+    )
+    ends = find_crossings(profiler, best, error, limit, np.full(count, side), rise)
+    plain = (ends.lowest.value == value) & ~(ends.at_bound & (ends.position != limit))
+    return ends._replace(converged=ends.converged & plain)
+
+
+def _conditioned(
+    inverse: np.ndarray, gradient: np.ndarray, which: int | Quantity
+) -> tuple[np.ndarray, ...]:
+    """A quantity's error, how the coordinates follow it, and the inverse Hessian with it held.
+
+    `inverse` is a diagonal, a matrix or a stack of them.
+    """
+    column = inverse @ gradient if inverse.ndim > 1 else inverse * gradient
+    variance = column @ gradient
+    variance = np.where(variance > 0, variance, 1)
+    tangent = column / variance[..., None]
+    if inverse.ndim > 1:  # A tether is not quite rigid.
+        share = 0.99 if isinstance(which, Quantity) else 1
+        inverse = inverse - share * column[..., None] * tangent[..., None, :]
+    if not isinstance(which, Quantity):
+        inverse = inverse * (1 - gradient) * (1 - gradient[:, None] if inverse.ndim > 1 else 1)
+    return np.sqrt(variance), tangent, inverse
+
+
+def _extrapolate(
+    best: Points, tangent: np.ndarray, near: Points, positions: np.ndarray
+) -> np.ndarray:
+    """The steps from nearby points, along the lines that led to them."""
+    moved = (near.position - best.position)[:, None]
+    tangents = np.where(moved == 0, tangent, (near.x - best.x) / moved)
+    return tangents * (positions - near.position)[:, None]
+
+
 class _Profile:
     """Minimises over everything else, at any position of a coordinate or quantity."""
 
@@ -76,17 +149,8 @@ class _Profile:
             if period := target.period[which]:
                 self.limits = (position - period, position + period)
 
-        inverse = minimum.inverse
-        column = inverse @ gradient if inverse.ndim == 2 else inverse * gradient
-        self.error = math.sqrt(column @ gradient) or 1.0
-        self.tangent = column / self.error**2
-        if inverse.ndim == 2:
-            share = 0.99 if isinstance(which, Quantity) else 1
-            inverse = inverse - share * np.outer(column, self.tangent)
-        if not isinstance(which, Quantity):
-            inverse = inverse * (1 - gradient)
-            inverse[which] = 0
-        self.inverse = inverse
+        error, self.tangent, self.inverse = _conditioned(minimum.inverse, gradient, which)
+        self.error = float(error)
 
         curvature = minimum.curvature
         regular = curvature and not (curvature.rough or (minimum.held | curvature.degenerate).any())
@@ -95,9 +159,7 @@ class _Profile:
 
     def __call__(self, lanes: np.ndarray, positions: np.ndarray, near: Points) -> Points:
         """The profile at some positions, each started by extrapolating from a point near it."""
-        moved = (near.position - self.best.position)[:, None]
-        tangents = np.where(moved == 0, self.tangent, (near.x - self.best.x) / moved)
-        steps = tangents * (positions - near.position)[:, None]
+        steps = _extrapolate(self.best, self.tangent, near, positions)
         if isinstance(self.which, Quantity):
             cases = zip(lanes, positions, near.x, near.slope, steps, strict=True)
             found = [self._tethered(self.which, *case) for case in cases]

@@ -11,7 +11,8 @@ from samplers.target import NoSupportError, Target, check_defined, is_usable
 
 # Numbers that the automatic search may read: about two seconds of one core.
 _SEARCH_WORK = 2e10
-_FEWEST_STARTS, _MOST_REPORTED = 4, 8
+_FEWEST_STARTS = 4
+MOST_REPORTED = 8  # Other minima.
 
 
 class Search(NamedTuple):
@@ -39,7 +40,7 @@ def minimise(
     # A short first step keeps each descent in the basin where it starts.
     guess = (target.low < target.high) * (0.1 * target.scale) ** 2
     guess = np.diag(guess) if target.size <= MOST_DENSE else guess
-    ends = descend(target, _spread_starts(target, count - 1), guess, tolerance=1e-7, radius=0.01)
+    ends = descend(target, spread_starts(target, count - 1), guess, tolerance=1e-7, radius=0.01)
     lowest = ends.lane(int(np.argmin(ends.value)))
     first = Descent(best.x, best.value, None, None, Status.CONVERGED, 0)
     candidates = [first] if best.converged else []
@@ -101,7 +102,8 @@ def _first_point(target: Target, trust_start: bool) -> tuple[np.ndarray, np.ndar
     raise NoSupportError(tried)
 
 
-def _spread_starts(target: Target, count: int) -> np.ndarray:
+def spread_starts(target: Target, count: int) -> np.ndarray:
+    """The first of a fixed sequence of points spread over the target's range."""
     points = target.spread(quasi_random(count, target.size))
     return np.clip(points, target.low, target.high)
 
@@ -118,7 +120,7 @@ def _distinct(target: Target, best: Minimum, candidates: list[Descent]) -> list[
     unseen = np.ones(len(candidates), bool)
     kept: list[Descent] = []
     last: Minimum | Descent = best
-    while len(kept) < _MOST_REPORTED:
+    while len(kept) < MOST_REPORTED:
         apart = points - last.x
         apart -= target.period * np.round(apart / turn)
         # Mirror images of the best minimum matter; equal values elsewhere are mostly plateaus.

@@ -46,6 +46,10 @@ class Device:
         fitting = min(self.memory / (8 * max(footprint, 1)), most or self.lanes)
         return 1 << int(np.log2(max(fitting, 1)))
 
+    def lanes_for_fits(self, work: int) -> int:
+        """The most fits to run side by side, given the numbers that one evaluation reads."""
+        return 2**16 if self.accelerator else int(os.environ.get("W", 1))
+
 
 CPU = Device(accelerator=False, lanes=8, chains=16, workers=CORES, memory=2**28)
 GPU = Device(accelerator=True, lanes=1024, chains=256, workers=1, memory=2**32)

@@ -7,10 +7,11 @@ which XLA does not do by itself.
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 if TYPE_CHECKING:
@@ -18,6 +19,43 @@ if TYPE_CHECKING:
 
 # These cost nothing where they are used, but memory traffic if stored.
 _FREE = frozenset({"broadcast_in_dim", "iota"})
+# Their derivatives multiply by their operands, so a NaN there survives a weight of zero.
+_NONLINEAR = frozenset(
+    [
+        "abs",
+        "acos",
+        "asin",
+        "asinh",
+        "atan",
+        "atan2",
+        "cbrt",
+        "cos",
+        "cosh",
+        "custom_jvp_call",
+        "digamma",
+        "div",
+        "dot_general",
+        "erf",
+        "erfc",
+        "exp",
+        "exp2",
+        "expm1",
+        "integer_pow",
+        "lgamma",
+        "log",
+        "log1p",
+        "logistic",
+        "mul",
+        "pow",
+        "rsqrt",
+        "sin",
+        "sinh",
+        "sqrt",
+        "square",
+        "tan",
+        "tanh",
+    ]
+)
 # Larger constants are passed as arguments: XLA would copy and fold them while compiling.
 _LARGEST_EMBEDDED = 64
 
@@ -64,8 +102,30 @@ class Graph:
         """The arrays that the function closed over, for `bind`."""
         return {slot: c for slot, c in self._constants.items() if np.size(c) > _LARGEST_EMBEDDED}
 
-    def bind(self, constants: dict[int, Any], *rest: Any) -> Callable[[jax.Array], Any]:
-        """Do all that does not depend on the first argument; return the function of it."""
+    def inputs_in_use(self) -> list[bool]:
+        """For each leaf of the arguments, whether the result depends on its values."""
+        used = set(self._outputs).union(*(step.inputs for step in self._steps))
+        return [slot in used for slot in self._inputs]
+
+    def fingerprint(self, labels: Sequence[Hashable]) -> Hashable:
+        """Equal for graphs that do the same to the leaves of the same labels."""
+        names: dict[int, Hashable] = dict(zip(self._inputs, labels, strict=True))
+        for slot, constant in self._constants.items():
+            array = np.asarray(constant)
+            names[slot] = (array.dtype, array.shape, array.tobytes())
+        steps = []
+        for number, (equation, inputs, outputs) in enumerate(self._steps):
+            steps.append((equation.primitive, str(equation.params), *(names[s] for s in inputs)))
+            names.update((slot, (number, i)) for i, slot in enumerate(outputs))
+        return tuple(steps), jax.tree.structure(self.result), *(names[s] for s in self._outputs)
+
+    def bind(
+        self, constants: dict[int, Any], *rest: Any, guard_nan: bool = False
+    ) -> Callable[[jax.Array], Any]:
+        """Do all that does not depend on the first argument; return the function of it.
+
+        With `guard_nan`, NaN that does not reach the value does not reach the gradient either.
+        """
         first, *others = self._inputs
         ready = self._constants | constants | dict(zip(others, jax.tree.leaves(rest), strict=True))
         fixed, varying = self._split()
@@ -73,7 +133,7 @@ class Graph:
         steps = _needed(
             [s for s in fixed if s.equation.primitive.name in _FREE] + varying, set(self._outputs)
         )
-        return lambda x: self._finish(steps, ready | {first: x})
+        return lambda x: self._finish(steps, ready | {first: x}, guard_nan)
 
     def cost(self) -> tuple[int, int]:
         """Numbers written, and numbers read, by the work that depends on the first argument."""
@@ -90,8 +150,8 @@ class Graph:
                 fixed.append(step)
         return fixed, varying
 
-    def _finish(self, steps: list[_Step], values: dict[int, Any]) -> Any:
-        _run(steps, values)
+    def _finish(self, steps: list[_Step], values: dict[int, Any], guard_nan: bool = False) -> Any:
+        _run(steps, values, guard_nan)
         return jax.tree.unflatten(
             jax.tree.structure(self.result), [values[s] for s in self._outputs]
         )
@@ -141,13 +201,27 @@ def _needed(steps: list[_Step], wanted: set[int]) -> list[_Step]:
     return kept[::-1]
 
 
-def _run(steps: list[_Step], values: dict[int, Any]) -> None:
+def _run(steps: list[_Step], values: dict[int, Any], guard_nan: bool = False) -> None:
     for equation, inputs, outputs in steps:
-        primitive = equation.primitive
-        result = primitive.bind(
-            *[values[slot] for slot in inputs], **primitive.get_bind_params(equation.params)
-        )
-        values.update(zip(outputs, result if primitive.multiple_results else [result], strict=True))
+        apply = _apply_guarded if guard_nan and equation.primitive.name in _NONLINEAR else _apply
+        values.update(zip(outputs, apply(equation, [values[slot] for slot in inputs]), strict=True))
+
+
+def _apply(equation: "JaxprEqn", operands: list[Any]) -> list[Any]:
+    primitive = equation.primitive
+    result = primitive.bind(*operands, **primitive.get_bind_params(equation.params))
+    return result if primitive.multiple_results else [result]
+
+
+def _apply_guarded(equation: "JaxprEqn", operands: list[Any]) -> list[Any]:
+    """The same values, with derivatives taken where a harmless number stands for each NaN."""
+    plain = _apply(equation, jax.lax.stop_gradient(operands))
+    filled = [
+        jnp.where(jnp.isnan(o), 0.5, o) if jnp.result_type(o).kind == "f" else o for o in operands
+    ]
+    return [
+        jnp.where(jnp.isnan(a), a, b) for a, b in zip(plain, _apply(equation, filled), strict=True)
+    ]
 
 
 def _cost(equations: Iterable["JaxprEqn"]) -> tuple[int, int]:

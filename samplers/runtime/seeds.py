@@ -29,7 +29,7 @@ def as_seed(seed: Any) -> int:
 
 def generator(seed: int, block: int) -> np.random.Generator:
     """The stream of one block."""
-    return np.random.Generator(np.random.SFC64([block, seed]))
+    return np.random.Generator(np.random.SFC64(np.random.SeedSequence(seed, spawn_key=[block])))
 
 
 def normal_noise(

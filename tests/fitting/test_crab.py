@@ -11,11 +11,21 @@ from examples import crab
 from tests.support import published
 
 
-@pytest.mark.parametrize("name", ["hess", "joint"])
-def test_fit_and_intervals(name):
+@pytest.mark.parametrize(("name", "combined"), [("hess", False), ("joint", False), ("joint", True)])
+def test_fit_and_intervals(name, combined):
     published("crab")
     reference = json.loads(data_file("references.json").read_text())["crab"][name]
-    fit = js.fit(crab.build_model(data_file("crab_spectra.npz"), joint=name == "joint"))
+    path = data_file("crab_spectra.npz")
+    model = crab.build_model(path, joint=name == "joint")
+    if combined:
+        parts = {part: crab.load(path, [part]) for part in crab.JOINT}
+        model = js.combine(
+            {
+                part: js.Model(crab.log_likelihood, model.parameters, data)
+                for part, data in parts.items()
+            }
+        )
+    fit = js.fit(model)
     assert fit.valid
     assert -2 * fit.log_likelihood == pytest.approx(reference["stat"], abs=1e-3)
     for parameter, best in reference["best_fit"].items():

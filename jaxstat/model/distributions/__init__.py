@@ -6,6 +6,7 @@ from ._density import Density
 from ._gamma import Beta, Exponential, Gamma
 from ._multivariate import Dirichlet, MultivariateNormal
 from ._normal import HalfNormal, LogNormal, Normal, TruncatedNormal
+from ._process import Events, PoissonProcess, axis_edges, quadrature, require_inside
 from ._student import Cauchy, HalfCauchy, StudentT
 from ._truncated import Truncated
 from ._uniform import LogUniform, Uniform
@@ -19,6 +20,7 @@ __all__ = [
     "Density",
     "Dirichlet",
     "Distribution",
+    "Events",
     "Exponential",
     "Gamma",
     "HalfCauchy",
@@ -28,10 +30,14 @@ __all__ = [
     "MultivariateNormal",
     "Normal",
     "Poisson",
+    "PoissonProcess",
     "StudentT",
     "Truncated",
     "TruncatedNormal",
     "Uniform",
     "Univariate",
+    "axis_edges",
+    "quadrature",
+    "require_inside",
     "wstat",
 ]

@@ -14,6 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxstat.model import tracing
+
 from . import _special as special
 from ._arguments import (
     Argument,
@@ -124,12 +126,30 @@ class Distribution:
         """Return the log density or log probability of each event in `x`.
 
         It is −inf outside the support, and NaN where `x` is NaN or an argument is invalid.
+        It is 0 for the masked entries of a model's data.
         """
-        return self._guarded_log_prob(self._input(x, "x"))
+        mask, x = tracing.current().masks.get(id(x)), self._input(x, "x")
+        if mask is None:
+            return self._guarded_log_prob(x)
+        terms = self._guarded_log_prob(jnp.where(mask, self._placeholder(), x))
+        if self.event_ndim:  # Part of a vector cannot be left out.
+            terms, mask = jnp.where(mask.any(axis=-1), jnp.nan, terms), mask.all(axis=-1)
+        return jnp.where(mask, 0.0, terms)
 
     def sample(self, key: Array, size: Size = ()) -> Array:
         """Draw with a JAX key. The result holds floats and has shape ``size + self.shape``."""
         return self._guarded_sample(key, as_shape(size) + self.shape)
+
+    def sample_shaped(self, key: Array, shape: Shape) -> Array:
+        """Draw an array of a shape to which this distribution's broadcasts."""
+        return self._guarded_sample(key, shape)
+
+    def draw(self, rng: np.random.Generator, shape: Shape) -> np.ndarray:
+        """`sample_shaped` with a NumPy generator. Families that NumPy draws faster use its own."""
+        draws = np.asarray(self.sample_shaped(jax.random.key(rng.integers(2**31)), shape))
+        if np.isnan(draws).all():
+            raise ValueError("its arguments are invalid")
+        return draws
 
     def __repr__(self) -> str:
         parts = [f"{name}={show(value)}" for name, value in self._shown().items()]

@@ -11,6 +11,7 @@ from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from ._arguments import PROBABILITY, WHOLE, Argument, Shape, Size, Values, namespace, precision
@@ -110,6 +111,9 @@ class Poisson(_Counts):
 
     def _log_prob(self, x: Array) -> Array:
         return log_poisson(x, self.rate)
+
+    def draw(self, rng: np.random.Generator, shape: Shape) -> np.ndarray:
+        return rng.poisson(self.rate, shape)
 
     def _log_tails(self, x: Array) -> tuple[Array, Array]:
         empty = (self.rate == 0) & ~jnp.isnan(x)

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from . import _special as special
@@ -30,6 +31,9 @@ class Normal(Continuous):
 
     def _log_prob(self, x: Array) -> Array:
         return _log_normal(x - self.loc, self.scale)
+
+    def draw(self, rng: np.random.Generator, shape: Shape) -> np.ndarray:
+        return rng.normal(self.loc, self.scale, shape)
 
     def _log_tails(self, x: Array) -> tuple[Array, Array]:
         return special.normal_log_tails((x - self.loc) / self.scale)

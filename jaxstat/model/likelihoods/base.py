@@ -1,0 +1,136 @@
+"""What a likelihood can do, and the one that is given as a function."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, Protocol
+
+import jax
+import numpy as np
+
+from jaxstat.model.distributions import require_inside
+from jaxstat.model.snapshot import Snapshot, signature
+from jaxstat.model.tracing import Mode, Notes
+from samplers.runtime import Batcher, current_device
+
+_DRAWS_FOR_A_MEAN = 100_000
+
+
+class Likelihood(Protocol):
+    """`p` holds every parameter. `simulate` and `predict` give the entries that vary."""
+
+    def __call__(self, p: Any, data: Any, mode: Mode) -> jax.Array:
+        """The log-likelihood, in JAX."""
+
+    def inspect(self, p: Any, data: Any) -> Notes:
+        """Trace every function on arguments of these shapes, and refuse what is unusable."""
+
+    def check_events(self, p: Any, data: Any, events: Any, where: str) -> None:
+        """Refuse events outside their window. `events` is `data`, or many datasets like it."""
+
+    def fingerprint(self, p: Any, data: Any) -> Hashable:
+        """Equal for likelihoods that do the same arithmetic."""
+
+    def simulate(self, p: Any, data: Any, count: int, rng: np.random.Generator) -> Any:
+        """Datasets drawn at one point."""
+
+    def predict(self, points: Any, data: Any, rng: np.random.Generator) -> Any:
+        """A dataset drawn at each point along the leading axis."""
+
+    def asimov(self, p: Any, data: Any, mode: Mode) -> Any:
+        """The expected data."""
+
+
+class FunctionLikelihood:
+    """A log-likelihood function, with functions for toys and Asimov data if the user has them."""
+
+    def __init__(self, function: Any, simulate: Any = None, asimov: Any = None) -> None:
+        self._function = Snapshot(function, "The log-likelihood", takes_data=True)
+        self._asimov = None if asimov is None else Snapshot(asimov, "asimov", takes_data=True)
+        self._simulate = None
+        if simulate is not None:
+            if not callable(simulate):
+                raise TypeError(f"simulate must be a function of (key, p, data), not {simulate!r}.")
+            self._simulate = Snapshot(
+                lambda bits, p, data: simulate(
+                    jax.random.wrap_key_data(bits, impl="threefry2x32"), p, data
+                ),
+                "simulate",
+                takes_data=True,
+            )
+        self._programs: dict[Hashable, Any] = {}
+
+    def __call__(self, p: Any, data: Any, mode: Mode) -> jax.Array:
+        return self._function.graph(p, data, mode=mode)(p, data)
+
+    def inspect(self, p: Any, data: Any) -> Notes:
+        self._function.require_scalar(p, data)
+        if self._simulate is not None:
+            self._simulate.graph(np.zeros(2, np.uint32), p, data)
+        if self._asimov is not None:
+            self._asimov.graph(p, data)
+        return self._function.notes(p, data)
+
+    def check_events(self, p: Any, data: Any, events: Any, where: str) -> None:
+        leaves = jax.tree.leaves_with_path(events)
+        for window in self._function.notes(p, data).windows:
+            path, values = leaves[window.values]
+            weights = None if window.weights is None else leaves[window.weights][1]
+            name = where + jax.tree_util.keystr(path if weights is None else path[:-1])
+            require_inside(values, weights, window.low, window.high, name)
+
+    def fingerprint(self, p: Any, data: Any) -> Hashable:
+        notes = self._function.notes(p, data)
+        return (
+            self._function.fingerprint(p, data)
+            if not (notes.integrates or notes.weighted)
+            else self
+        )
+
+    def simulate(self, p: Any, data: Any, count: int, rng: np.random.Generator) -> Any:
+        points = jax.tree.map(lambda value: np.broadcast_to(value, (count, *value.shape)), p)
+        return self.predict(points, data, rng)
+
+    def predict(self, points: Any, data: Any, rng: np.random.Generator) -> Any:
+        if self._simulate is None:
+            raise ValueError(
+                "This model cannot simulate. Build it with Model.from_distributions, "
+                "or give Model a function simulate=(key, p, data)."
+            )
+        return self._draw_each(self._simulate, points, data, rng)
+
+    def asimov(self, p: Any, data: Any, mode: Mode) -> Any:
+        if self._asimov is not None:
+            return self._evaluate(self._asimov, p, data)
+        if self._simulate is None:
+            raise ValueError(
+                "This model has no Asimov data. Build it with Model.from_distributions, "
+                "or give Model a function asimov=(p, data) or simulate=(key, p, data)."
+            )
+        rng = np.random.default_rng(0)
+        size = sum(leaf.size for leaf in jax.tree.leaves(data)) + 1
+        count = int(np.clip(2**24 // size, 1, _DRAWS_FOR_A_MEAN))
+        means = [
+            jax.tree.map(lambda toys: toys.mean(axis=0), self.simulate(p, data, count, rng))
+            for _ in range(min(_DRAWS_FOR_A_MEAN // count, 100))
+        ]
+        return jax.tree.map(lambda *parts: np.mean(parts, axis=0), *means)
+
+    def _evaluate(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """One compiled call, with NumPy arrays for results."""
+        compiled = self._programs.setdefault(function, jax.jit(lambda *a: function(*a)))
+        return jax.tree.map(np.array, compiled(*arguments))
+
+    def _draw_each(
+        self, draw: Callable[..., Any], points: Any, data: Any, rng: np.random.Generator
+    ) -> Any:
+        """Batch ``draw(key bits, p, data)`` over points."""
+        one = jax.tree.map(lambda values: values[0], points)
+        key = (draw, signature((one, data)))
+        if key not in self._programs:
+            size = sum(leaf.size for leaf in jax.tree.leaves((one, data)))
+            width = current_device().width(1024 * size, most=1024)
+            self._programs[key] = Batcher(
+                lambda data: jax.vmap(lambda lane: draw(*lane, data)), width, width
+            )
+        count = len(jax.tree.leaves(points)[0])
+        bits = rng.integers(2**32, size=(count, 2), dtype=np.uint32)
+        return jax.tree.map(np.array, self._programs[key]((bits, points), jax.device_put(data)))
