@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
@@ -90,7 +90,8 @@ class Family:
         )
 
 
-class _EachMember(NamedTuple):
+@dataclass(frozen=True)
+class _EachMember:
     kernel: Kernel
     positions: tuple[int, ...]
 

@@ -207,7 +207,8 @@ class Target:
         return jnp.where(ignored, -jnp.inf, prior + likelihood), likelihood
 
 
-class _Bound(NamedTuple):
+@dataclass(frozen=True)
+class _Bound:
     """Binds a kernel to a target's own arguments. Equal kernels make equal cache keys."""
 
     kernel: Callable[..., Tile]

@@ -74,7 +74,7 @@ def _likeness(entry: Entry, earlier: Mapping[str, Entry]) -> Hashable:
         (type(part) if part is prior else None, *map(_bytes, jax.tree.leaves(part)))
         for part in numbers
     )
-    return entry.shape, described, entry.periodic and entry.free.any(), tuple(functions)
+    return entry.shape, described, entry.periodic and bool(entry.free.any()), tuple(functions)
 
 
 def _bytes(array: Any) -> bytes:

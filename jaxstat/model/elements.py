@@ -90,7 +90,7 @@ class Elements:
         return arrays
 
     def complete(self, values: Mapping[str, Any]) -> OrderedDict[str, Any]:
-        """A whole `p` from a user's values, which must hold every free parameter and may be traced."""
+        """A whole `p` from a user's values, which may be traced and must hold all that is free."""
         traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
         given: dict[str, Any] = dict(values) if traced else self.read(values, "values")
         p: OrderedDict[str, Any] = OrderedDict()
@@ -111,7 +111,7 @@ class Elements:
         """Every parameter along the leading axis of rows, the fixed ones too."""
         varying = self.unflatten(flat)
         return OrderedDict(
-            (n, varying[n] if n in varying else np.broadcast_to(e.pins, (len(flat), *e.shape)))
+            (n, np.broadcast_to(varying.get(n, e.pins), (len(flat), *e.shape)))
             for n, e in self.entries.items()
         )
 

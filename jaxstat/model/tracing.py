@@ -1,4 +1,4 @@
-"""What a model and the distributions inside a user's function tell each other while it is traced."""
+"""What a model and the distributions in a user's function tell each other during a trace."""
 
 import contextlib
 import dataclasses

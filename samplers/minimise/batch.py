@@ -165,7 +165,7 @@ class _Batch:
         with np.errstate(invalid="ignore"):
             sound &= (held | absent | (plan.steps**2 < 1e-6 * variances)).all(axis=1)
             sound &= (plan.steps**2 > 1e-24 * variances).all(axis=1)
-        # A coordinate with no effect, such as the place of a line of no height, may have one elsewhere.
+        # A line of no height has no place, but might have a height at another.
         sound &= last_try | ~absent.any(axis=1)
 
         minima, reached = self.minima, np.isfinite(found.value)
@@ -182,7 +182,7 @@ class _Batch:
         return members[~sound], found.status[~sound]
 
     def _fit_against_walls(self, members: np.ndarray) -> None:
-        """Fit one member alone. If a wall holds just one coordinate, try it as a bound for the rest."""
+        """Fit members alone. A wall that holds just one coordinate is tried as a bound for all."""
         minima, plan, tries = self.minima, self.plan._replace(), 2 * self.target.size
         while members.size:
             first, members = int(members[0]), members[1:]

@@ -78,9 +78,7 @@ def test_a_misspelt_name():
         model.fix(**{"signal[2]": 0})
 
 
-@pytest.mark.parametrize(
-    "y", [[1, np.nan, 3], [1, None, 3], np.ma.array([1, 2, 3], mask=[0, 1, 0])]
-)
+@pytest.mark.parametrize("y", [[1, np.nan, 3], [1, None, 3]])
 def test_nan_in_the_data(y):
     def build(y):
         data = {"unused": [np.nan], "y": y}
@@ -92,6 +90,12 @@ def test_nan_in_the_data(y):
     assert js.fit(model).values["m"] == pytest.approx(2)
     with pytest.raises(ValueError, match=r"data\['y'\]\[1\] is NaN"):
         model.with_data({"y": y})
+
+
+def test_masked_data_that_bypass_log_prob():
+    y = np.ma.array([1, 2, 3], mask=[0, 1, 0])
+    with pytest.raises(ValueError, match=r"data\['y'\]\[1\] is NaN or masked"):
+        js.Model(lambda p, d: -((d["y"] - p["m"]) ** 2).sum(), {"m": js.Free(0)}, {"y": y})
 
 
 def test_text_in_the_data():

@@ -14,7 +14,7 @@ from jaxstat.model import tracing
 
 from ._arguments import Values, as_real, is_traced, namespace, require_order
 
-# By dimension: the nodes of a Gauss-Legendre panel, and the panels along an axis at each refinement.
+# By dimension: the nodes of a Gauss-Legendre panel, and the panels of an axis at each refinement.
 _RULES = {
     1: (16, (16, 64, 256, 1024, 4096)),
     2: (16, (4, 8, 16, 32, 64)),

@@ -52,7 +52,7 @@ class DistributionLikelihood(FunctionLikelihood):
         return notes
 
     def simulate(self, p: Any, data: Any, count: int, rng: np.random.Generator) -> Any:
-        toys = {}
+        toys: dict[Any, Any] = {}
         for key, distribution in self._distributions(p, data).items():
             if isinstance(distribution, _Bounds):
                 toys[key] = self._scatter(key, distribution, p, data, count, rng)
@@ -69,7 +69,7 @@ class DistributionLikelihood(FunctionLikelihood):
         described = self._distributions(each[0], data)
         binned = not all(isinstance(part, _Bounds) for part in described.values())
         drawn = self._draw_each(self._sample, points, data, rng) if binned else {}
-        toys = {}
+        toys: dict[Any, Any] = {}
         for key in described:
             if key in drawn:
                 toys[key] = _masked_like(data[key], drawn[key])

@@ -43,44 +43,52 @@ def scatter_events(
     ceilings = (1 + 0.02 * low.size**2) * functools.reduce(np.maximum, shifted)
     mean = float(np.mean(shifted, axis=0) @ volumes)
     if count * mean > _MOST_EVENTS:
-        raise ValueError(
-            f"{count} toys of {name} need {count * mean * 9e-9 * low.size:.0f} GB. Draw fewer at a time."
-        )
+        needed = count * mean * 9e-9 * low.size
+        raise ValueError(f"{count} toys of {name} need {needed:.0f} GB. Draw fewer at a time.")
 
     rows = max(int(_EVENTS_AT_ONCE / (mean + 1)), 1)
+    sizes = [min(rows, count - done) for done in range(0, count, rows)]
     for _ in range(30):
-        # Steps rounded up to whole slots of a table make choosing a cell a single look-up.
-        slot = max(ceilings @ volumes, 1e-300) / (_SLOTS_PER_CELL * len(volumes))
-        slots = np.floor(ceilings * volumes / slot).astype(int) + 1
-        table = np.repeat(np.arange(len(slots), dtype=np.int32), slots)
-        steps = slots * slot / volumes
-        too_low: list[tuple[np.ndarray, np.ndarray]] = []
-
-        def thin(job: tuple[int, np.random.Generator]) -> tuple[np.ndarray, np.ndarray]:
-            toys, stream = job
-            ends = stream.poisson(slot * len(table), toys).cumsum()
-            cell = table.take(stream.integers(len(table), size=ends[-1], dtype=np.int32)).astype(
-                np.intp
-            )
-            x = stream.random((len(cell), *low.shape))
-            x *= widths.take(cell, axis=0)
-            x += starts.take(cell, axis=0)
-            chance = _checked(rates, x, name) / steps.take(cell)
-            if chance.max(initial=0) > 1:
-                too_low.append((cell[chance > 1], chance[chance > 1]))
-            kept = np.flatnonzero(stream.random(len(cell), np.float32) < chance)
-            return x.take(kept, axis=0), np.diff(np.searchsorted(kept, ends), prepend=0)
-
-        sizes = [min(rows, count - done) for done in range(0, count, rows)]
+        steps = _Steps(starts, widths, volumes, ceilings)
+        thin = functools.partial(steps.thin, functools.partial(_checked, rates, name=name))
         parts = parallel_map(thin, list(zip(sizes, rng.spawn(len(sizes)), strict=True)))
-        if not too_low:
+        if not steps.exceeded:
             # A length that rarely depends on the draws lets toys share their compiled fit.
             return pad_events(parts, 8 * math.ceil((mean + 5 * math.sqrt(mean)) / 8 + 1))
-        for cell, chance in too_low:
-            np.maximum.at(ceilings, cell, 4 * chance * steps[cell])
-    raise ValueError(
-        f"The intensity of {name} has no upper limit that could be found, so it cannot be drawn from."
-    )
+        for cell, rate in steps.exceeded:
+            np.maximum.at(ceilings, cell, 4 * rate)
+    raise ValueError(f"The intensity of {name} seems to have no upper limit, so toys are refused.")
+
+
+class _Steps:
+    """A step function, rounded up to whole slots of a table so that one look-up picks a cell."""
+
+    def __init__(
+        self, starts: np.ndarray, widths: np.ndarray, volumes: np.ndarray, ceilings: np.ndarray
+    ) -> None:
+        slot = max(ceilings @ volumes, 1e-300) / (_SLOTS_PER_CELL * len(volumes))
+        slots = np.floor(ceilings * volumes / slot).astype(int) + 1
+        self._table = np.repeat(np.arange(len(slots)), slots)
+        self._starts, self._widths, self._heights = starts, widths, slots * slot / volumes
+        self._total = slot * len(self._table)
+        self.exceeded: list[tuple[np.ndarray, np.ndarray]] = []  # Cells, and rates above them.
+
+    def thin(
+        self, rates: Callable[[np.ndarray], np.ndarray], job: tuple[int, np.random.Generator]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The events of some toys in a row, and how many each has."""
+        toys, rng = job
+        ends = rng.poisson(self._total, toys).cumsum()
+        cell = self._table.take(rng.integers(len(self._table), size=ends[-1]))
+        x = rng.random((len(cell), *self._starts.shape[1:]))
+        x *= self._widths.take(cell, axis=0)
+        x += self._starts.take(cell, axis=0)
+        found, heights = rates(x), self._heights.take(cell)
+        if (above := found > heights).any():
+            self.exceeded.append((cell[above], found[above]))
+        heights *= rng.random(len(cell))
+        kept = np.flatnonzero(heights < found)
+        return x.take(kept, axis=0), np.diff(np.searchsorted(kept, ends), prepend=0)
 
 
 def pad_events(parts: list[tuple[np.ndarray, np.ndarray]], length: int) -> Events:
