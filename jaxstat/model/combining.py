@@ -71,7 +71,7 @@ def _likeness(entry: Entry, earlier: Mapping[str, Entry]) -> Hashable:
     if entry.free.any():
         numbers += [prior, entry.low, entry.high, entry.start]
     described = tuple(
-        (type(part) if part is prior else None, *map(_bytes, jax.tree.leaves(part)))
+        (type(part).__name__ * (part is prior), *map(_bytes, jax.tree.leaves(part)))
         for part in numbers
     )
     return entry.shape, described, entry.periodic and bool(entry.free.any()), tuple(functions)

@@ -111,7 +111,7 @@ class Elements:
         """Every parameter along the leading axis of rows, the fixed ones too."""
         varying = self.unflatten(flat)
         return OrderedDict(
-            (n, np.broadcast_to(varying.get(n, e.pins), (len(flat), *e.shape)))
+            (n, np.broadcast_to(np.asarray(varying.get(n, e.pins)), (len(flat), *e.shape)))
             for n, e in self.entries.items()
         )
 

@@ -13,7 +13,7 @@ import numpy as np
 from samplers.family import Family
 from samplers.minimise.descent import Status, unpack
 from samplers.minimise.hessian import Curvature, measure
-from samplers.minimise.lanes import Fitted, Plan, descent_kernel, fit_kernel
+from samplers.minimise.lanes import MOST_FALL, Fitted, Plan, descent_kernel, fit_kernel
 from samplers.minimise.local import Minimum, curvature_at, refine
 from samplers.minimise.scaling import MOST_DENSE
 from samplers.minimise.search import MOST_REPORTED, Search, minimise, spread_starts
@@ -159,7 +159,7 @@ class _Batch:
         held = (found.x <= plan.low) | (found.x >= plan.high)
         variances = np.diagonal(found.covariance, 0, 1, 2)
         absent = (variances == 0) & ~held
-        sound = (found.status == Status.CONVERGED) & (found.fall < 1e-5)
+        sound = (found.status == Status.CONVERGED) & (found.fall < MOST_FALL)
         sound &= found.inflation < self.most_inflation
         # Steps far from their usual fraction of the errors would spoil the Hessian.
         with np.errstate(invalid="ignore"):

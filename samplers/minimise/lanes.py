@@ -10,7 +10,8 @@ from samplers.minimise.descent import Descent, Status, descent_loop, pack
 from samplers.minimise.directions import BFGS
 from samplers.target import Density
 
-TOLERANCE = 1e-7  # On the fall still to come; a Newton step then squares the error.
+TOLERANCE = 1e-6  # On the fall still to come, as BFGS sees it.
+MOST_FALL = 1e-4  # As the Hessian sees it. A Newton step then squares the error.
 
 
 class Plan(NamedTuple):
@@ -82,8 +83,8 @@ def fit_kernel(density: Density, plan: Plan) -> Callable[[Any], jax.Array]:
         covariance, inflation = _invert(_hessian(objective, best, plan), free)
         newton = (covariance * jnp.where(free, best.gradient, 0)).sum(axis=1)
         fall = 0.5 * (newton * jnp.where(free, best.gradient, 0)).sum()
-        x = jnp.where(fall < 1e-5, jnp.clip(best.x - newton, plan.low, plan.high), best.x)
-        value = best.value - jnp.where(fall < 1e-5, fall, 0)
+        x = jnp.where(fall < MOST_FALL, jnp.clip(best.x - newton, plan.low, plan.high), best.x)
+        value = best.value - jnp.where(fall < MOST_FALL, fall, 0)
         evaluations = best.evaluations + plan.sides * size
         scalars = [value, best.status, evaluations, best.first_value, runner_up, fall, inflation]
         return jnp.concatenate([jnp.stack(scalars), x, covariance.ravel()])
@@ -101,7 +102,7 @@ def descent_kernel(
         start, low, high, inverse = rows[0], rows[1], rows[2], rows[3:]
         return pack(
             descent_loop(
-                objective, BFGS(), start, low, high, inverse, scale, TOLERANCE, 1.0, budget
+                objective, BFGS(), start, low, high, inverse, scale, TOLERANCE / 10, 1.0, budget
             )
         )
 

@@ -121,19 +121,21 @@ class Graph:
 
     def bind(
         self, constants: dict[int, Any], *rest: Any, guard_nan: bool = False
-    ) -> Callable[[jax.Array], Any]:
+    ) -> Callable[[Any], Any]:
         """Do all that does not depend on the first argument; return the function of it.
 
         With `guard_nan`, NaN that does not reach the value does not reach the gradient either.
         """
-        first, *others = self._inputs
+        others = self._inputs[len(self._first) :]
         ready = self._constants | constants | dict(zip(others, jax.tree.leaves(rest), strict=True))
         fixed, varying = self._split()
         _run(fixed, ready)
         steps = _needed(
             [s for s in fixed if s.equation.primitive.name in _FREE] + varying, set(self._outputs)
         )
-        return lambda x: self._finish(steps, ready | {first: x}, guard_nan)
+        return lambda x: self._finish(
+            steps, ready | dict(zip(self._first, jax.tree.leaves(x), strict=True)), guard_nan
+        )
 
     def cost(self) -> tuple[int, int]:
         """Numbers written, and numbers read, by the work that depends on the first argument."""

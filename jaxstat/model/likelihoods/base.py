@@ -1,5 +1,6 @@
 """What a likelihood can do, and the one that is given as a function."""
 
+import math
 from collections.abc import Callable, Hashable
 from typing import Any, Protocol
 
@@ -10,6 +11,8 @@ from jaxstat.model.distributions import require_inside
 from jaxstat.model.snapshot import Snapshot, signature
 from jaxstat.model.tracing import Mode, Notes
 from samplers.runtime import Batcher, current_device
+from samplers.runtime.batching import lanewise
+from samplers.runtime.graph import Graph
 
 _DRAWS_FOR_A_MEAN = 100_000
 
@@ -86,16 +89,11 @@ class FunctionLikelihood:
         )
 
     def simulate(self, p: Any, data: Any, count: int, rng: np.random.Generator) -> Any:
-        points = jax.tree.map(lambda value: np.broadcast_to(value, (count, *value.shape)), p)
-        return self.predict(points, data, rng)
+        return self._draw(self._simulator(), {}, p, data, count, rng)
 
     def predict(self, points: Any, data: Any, rng: np.random.Generator) -> Any:
-        if self._simulate is None:
-            raise ValueError(
-                "This model cannot simulate. Build it with Model.from_distributions, "
-                "or give Model a function simulate=(key, p, data)."
-            )
-        return self._draw_each(self._simulate, points, data, rng)
+        count = len(jax.tree.leaves(points)[0])
+        return self._draw(self._simulator(), points, {}, data, count, rng)
 
     def asimov(self, p: Any, data: Any, mode: Mode) -> Any:
         if self._asimov is not None:
@@ -119,18 +117,42 @@ class FunctionLikelihood:
         compiled = self._programs.setdefault(function, jax.jit(lambda *a: function(*a)))
         return jax.tree.map(np.array, compiled(*arguments))
 
-    def _draw_each(
-        self, draw: Callable[..., Any], points: Any, data: Any, rng: np.random.Generator
-    ) -> Any:
-        """Batch ``draw(key bits, p, data)`` over points."""
-        one = jax.tree.map(lambda values: values[0], points)
-        key = (draw, signature((one, data)))
-        if key not in self._programs:
-            size = sum(leaf.size for leaf in jax.tree.leaves((one, data)))
-            width = current_device().width(1024 * size, most=1024)
-            self._programs[key] = Batcher(
-                lambda data: jax.vmap(lambda lane: draw(*lane, data)), width, width
+    def _simulator(self) -> Snapshot:
+        if self._simulate is None:
+            raise ValueError(
+                "This model cannot simulate. Build it with Model.from_distributions, "
+                "or give Model a function simulate=(key, p, data)."
             )
-        count = len(jax.tree.leaves(points)[0])
+        return self._simulate
+
+    def _draw(
+        self,
+        draw: Callable[..., Any],
+        points: Any,
+        p: Any,
+        data: Any,
+        count: int,
+        rng: np.random.Generator,
+    ) -> Any:
+        """Batch ``draw(key bits, p, data)``, at one `p` or at `points` along a leading axis."""
+        one = jax.tree.map(lambda values: values[0], points)
+        key = (draw, signature((one, p, data)))
+        if key not in self._programs:
+            lane = np.zeros(2, np.uint32), one
+            graph = Graph(lambda lane, p, data: draw(lane[0], p or lane[1], data), lane, p, data)
+            size = sum(math.prod(leaf.shape) for leaf in jax.tree.leaves((graph.result, one)))
+            # Samplers loop until every lane is served, so on a CPU keep tiles narrow.
+            device = current_device()
+            width = device.width(
+                graph.cost()[0], None if device.accelerator else 256 // (size + 1) + 1
+            )
+            self._programs[key] = Batcher(
+                lambda *shared: lanewise(graph.bind({}, *shared)),
+                width,
+                2**16 // (size + 1),
+                quick=False,
+            )
         bits = rng.integers(2**32, size=(count, 2), dtype=np.uint32)
-        return jax.tree.map(np.array, self._programs[key]((bits, points), jax.device_put(data)))
+        return jax.tree.map(
+            np.array, self._programs[key]((bits, points), *jax.device_put((p, data)))
+        )

@@ -68,7 +68,7 @@ class DistributionLikelihood(FunctionLikelihood):
         each = [jax.tree.map(lambda values, i=i: values[i], points) for i in range(count)]
         described = self._distributions(each[0], data)
         binned = not all(isinstance(part, _Bounds) for part in described.values())
-        drawn = self._draw_each(self._sample, points, data, rng) if binned else {}
+        drawn = self._draw(self._sample, points, {}, data, count, rng) if binned else {}
         toys: dict[Any, Any] = {}
         for key in described:
             if key in drawn:
