@@ -156,7 +156,7 @@ def _explain(result: Result, names: tuple[str, ...], target_ess: float) -> str |
             culprits = listing(names[i] for i in np.flatnonzero(run_off(result.draws)))
             return (
                 f"{culprits} ran off to the limits of floating point, so the posterior is probably "
-                "improper. Give a proper prior, or bounds."
+                "improper, or too vague to represent. Give a narrower prior, or bounds."
             )
         case Problem.DIVERGENCES:
             return (
@@ -164,6 +164,11 @@ def _explain(result: Result, names: tuple[str, ...], target_ess: float) -> str |
                 f"{1 / DIVERGENCE_RATE:.0f} effective draws: the posterior has a region too "
                 "narrow to enter, such as a funnel. Write hierarchies as functions in "
                 "`parameters`, which are rescaled for you, or rescale them in the likelihood."
+            )
+        case Problem.RIDGE:
+            return (
+                "The posterior is a thin ridge, and the chains have not mixed across it. Raise "
+                "max_evaluations, narrow the priors, or choose parameters that are less correlated."
             )
         case Problem.STUCK:
             return (

@@ -81,12 +81,16 @@ def diagnose(converged: bool, names: list[str]) -> str | None:
         along = f" along {listing(names)}" if names else ""
         return (
             f"No maximum was reached{along}: the likelihood may rise without end, or be too "
-            "noisy or rough. Bound the parameters, or pass a better start."
+            "noisy or rough. Bound the parameters, pass a better start, or subtract an offset from "
+            "any that is over 1e13 times its error."
         )
     if names:
-        return (
-            f"The Hessian is singular: the data do not determine {listing(names)}"
-            f"{' separately' * (len(names) > 1)}. Fix or constrain "
-            f"{'one of these degenerate parameters' if len(names) > 1 else 'it'}."
-        )
+        if len(names) == 1:
+            cause = ", or put it at infinity. Fix or constrain it."
+        else:
+            cause = (
+                " separately, or put them at infinity. Fix or constrain one of these degenerate "
+                "parameters, or rewrite them to be less correlated."
+            )
+        return f"The Hessian is singular: the data do not determine {listing(names)}{cause}"
     return None

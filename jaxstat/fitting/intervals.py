@@ -39,7 +39,7 @@ def profile_interval(
 
     def ends_around(minimum: Minimum) -> tuple[End, End]:
         which = _coordinate(view, minimum, position)
-        found = profile_range(target, minimum, which, best.value + rise, sides)
+        found = profile_range(target, minimum, which, best.value, rise, sides)
         ends = open_ends | dict(zip(sides, found, strict=True))
         shift = 0.0
         if period:  # Lay all pieces on the turn around the best fit.

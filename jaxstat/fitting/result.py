@@ -10,7 +10,7 @@ from jaxstat.fitting.errors import ValueMap, diagnose, undetermined
 from jaxstat.fitting.intervals import profile_interval, read_request
 from jaxstat.fitting.sandwich import sandwiched, widening
 from jaxstat.model import Model
-from jaxstat.model.distributions import LogUniform, Uniform
+from jaxstat.model.distributions import Dirichlet, LogUniform, Uniform
 from jaxstat.model.names import Named, listing, read_only
 from jaxstat.model.views import View
 from jaxstat.results import ONE_SIGMA, Interval, Result
@@ -160,7 +160,10 @@ class Fit(Result):
             names = [
                 self.names[position] for position in np.flatnonzero(self._map.touched(faulty[None]))
             ]
-        return diagnose(best.converged, names)
+        problem = diagnose(best.converged, names)
+        if problem and names and not self._is_map and self.model._coordinates.hierarchical.any():
+            problem += " js.fit ignores the priors of a hierarchy; js.hmc uses them."
+        return problem
 
     def _table(self) -> Table:
         elements, best = self.model._elements, self._search.best
@@ -195,7 +198,7 @@ class Fit(Result):
         informative = [
             name
             for name, entry in entries.items()
-            if name not in fixed and not isinstance(entry.prior, Uniform | LogUniform | None)
+            if name not in fixed and not _is_vague(entry.prior)
         ]
         notes = []
         if fixed:
@@ -215,7 +218,7 @@ class Fit(Result):
             notes.append("The maximum is no parabola, so errors are rough; use interval(name).")
         if self.other_minima and self.other_minima[0].delta < 25:
             notes.append(
-                f"Another minimum is only {self.other_minima[0].delta:.3g} higher in -2 ln L; "
+                f"Another minimum is within {abs(self.other_minima[0].delta):.2f} in -2 ln L; "
                 "see other_minima."
             )
         if informative and not self._is_map:
@@ -226,3 +229,9 @@ class Fit(Result):
         if self.model._prior is not None and not self._is_map:
             notes.append("log_prior is ignored, except where it is -inf.")
         return notes
+
+
+def _is_vague(prior: object) -> bool:
+    if isinstance(prior, Dirichlet):
+        return bool((prior.concentration == 1).all())
+    return isinstance(prior, Uniform | LogUniform | None)

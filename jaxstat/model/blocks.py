@@ -84,6 +84,7 @@ class Block(NamedTuple):
         ends = np.frombuffer(self.ends, np.int8).reshape(self.box_shape)
         interval = (args.low, args.high, 0 * ends if self.periodic else ends)
         box = unbounded = self._spread(coordinates)
+        remainders = None
         log_slopes, width = jnp.zeros(self.box_shape), jnp.ones(self.box_shape)
 
         if weights is not None:
@@ -98,15 +99,19 @@ class Block(NamedTuple):
                 log_slopes = weights * jnp.log(width)
                 shift, stretch = weights * centre, jnp.exp(log_slopes)
                 box = shift + stretch * unbounded
+            if self.simplex:  # 1 - box would round a tiny remainder to 0.
+                remainders = links.to_bounded(jnp, -box, *interval)[0]
             box, link_slopes = links.to_bounded(jnp, box, *interval)
             log_slopes += link_slopes
             if wanted is not None:
                 given = self._to_box(wanted, prior)
                 box = jnp.where(jnp.isnan(given), box, given)
+                if remainders is not None:
+                    remainders = jnp.where(jnp.isnan(given), remainders, 1 - given)
                 given = (links.to_unbounded(jnp, given, *interval) - shift) / stretch
                 unbounded = jnp.where(jnp.isnan(given), unbounded, given)
 
-        values, box_slopes = self._from_box(box, args, prior)
+        values, box_slopes = self._from_box(box, remainders, args, prior)
         if args.pins is not None:
             values = jnp.where(jnp.isnan(args.pins), values, args.pins)
         return Placed(
@@ -125,12 +130,15 @@ class Block(NamedTuple):
         terms = prior.log_prob(args.low if prior.flat else values)
         return (terms if prior.event_ndim else self._gather(terms)).sum()
 
-    def _from_box(self, box: jax.Array, args: BlockArgs, prior: Any) -> tuple[jax.Array, Any]:
+    def _from_box(
+        self, box: jax.Array, remainders: Any, args: BlockArgs, prior: Any
+    ) -> tuple[jax.Array, Any]:
         if self.periodic:
             return args.low + (box - args.low) % (args.high - args.low), 0.0
         if self.simplex:  # Each coordinate is the share that it takes of what is left.
             one = jnp.ones((*self.shape[:-1], 1))
-            left = jnp.concatenate([one, jnp.cumprod(1 - box, axis=-1)], axis=-1)
+            remainders = 1 - box if remainders is None else remainders
+            left = jnp.concatenate([one, jnp.cumprod(remainders, axis=-1)], axis=-1)
             return left * jnp.concatenate([box, one], axis=-1), jnp.log(left[..., :-1])
         if self.moving:
             origin, length = self._frame(prior)

@@ -121,7 +121,7 @@ class Elements:
         positions = self.positions[key][index]
         if (positions < 0).any():
             raise ValueError(
-                f"{name!r} is fixed, in whole or in part. Ask for what is free to vary."
+                f"{name!r} is fixed, in whole or in part. Ask for one of {listing(self.names)}."
             )
         return positions
 

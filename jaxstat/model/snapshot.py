@@ -113,6 +113,12 @@ class Snapshot:
             except UNTRACEABLE as error:
                 cause = next(text for kind, text in _CAUSES.items() if isinstance(error, kind))
                 raise TypeError(f"{self.title} {cause}.") from error
+            except TypeError as error:
+                if "Indexer must have integer" in str(error):
+                    error.add_note(
+                        "Parameters are floats, fixed ones too. Put an index in the data."
+                    )
+                raise
             except UnknownName:
                 raise
             except KeyError as error:

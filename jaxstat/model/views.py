@@ -80,8 +80,8 @@ class View:
         return (
             f"The {self._culprit} is -inf everywhere it was tried: at "
             f"{self.describe(self.target.start)} and over the parameters' ranges. Check that the "
-            "model can produce the data (no counts where the rate is zero, say), or pass start= "
-            "with an allowed point."
+            "model can produce the data (no counts where the rate is zero, and nothing infinite), "
+            "or pass start= with an allowed point."
         )
 
     def in_mode(self, **changes: Any) -> "View":

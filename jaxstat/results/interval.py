@@ -83,8 +83,12 @@ class Interval:
         about = f"{percent(self.level)} {self.kind}"
         if np.ndim(self.low):
             return f"low {self.low}\nhigh {self.high}\n({about})"
-        ends = {"lower": self.low_at_bound, "upper": self.high_at_bound}
-        flags = [f"{end} end at the bound" for end, flag in ends.items() if flag]
+        ends = ("lower", self.low, self.low_at_bound), ("upper", self.high, self.high_at_bound)
+        flags = [
+            f"no {end} end" if math.isinf(value) else f"{end} end at the bound"
+            for end, value, flag in ends
+            if flag
+        ]
         flags += ["wraps round"] * (self.low > self.high)
         return f"{' and '.join(map(bracketed, self.segments))} ({'; '.join([about, *flags])})"
 

@@ -23,6 +23,7 @@ class Problem(enum.IntEnum):
     DIVERGENCES = 4
     IMPROPER = 5
     INTERRUPTED = 6
+    RIDGE = 7
 
 
 class Assessment(NamedTuple):
@@ -32,13 +33,22 @@ class Assessment(NamedTuple):
     rhat_limit: float
     problem: Problem
     shortfall: float  # The factor by which the number of draws probably must grow.
+    apart: bool  # Whether the chains are far from agreeing.
 
 
 def assess(
-    draws: np.ndarray, divergences: int, target_ess: float, superchains: int | None
+    draws: np.ndarray,
+    divergences: int,
+    target_ess: float,
+    superchains: int | None,
+    hidden: np.ndarray | None = None,
 ) -> Assessment:
-    """Judge draws shaped (chain, draw, parameter)."""
-    summary = summarise(draws, superchains=superchains)
+    """Judge draws shaped (chain, draw, parameter), and any `hidden` quantities that must mix too.
+
+    Chains that cannot cross a thin ridge agree about every parameter along it.
+    """
+    both = draws if hidden is None or not hidden.size else np.concatenate([draws, hidden], axis=2)
+    summary = summarise(both, superchains=superchains)
     limit = rhat_limit(draws.shape[2], superchains or 2 * len(draws))
     ess = min(summary.ess_bulk.min(), summary.ess_tail.min(), summary.ess_folded.min())
     excess = (summary.rhat.max() - 1) / (limit - 1)
@@ -50,7 +60,11 @@ def assess(
         Problem.FEW_DRAWS: not ess >= target_ess,
     }
     problem = next((problem for problem, failed in failures.items() if failed), Problem.NONE)
-    return Assessment(summary, limit, problem, max(target_ess / max(ess, 1e-3), excess))
+    shown = Summary(*(column[: draws.shape[2]] for column in summary))
+    if problem == Problem.RHAT and shown.rhat.max() <= limit:
+        problem = Problem.RIDGE
+    shortfall = max(target_ess / max(ess, 1e-3), excess)
+    return Assessment(shown, limit, problem, shortfall, bool(summary.rhat.max() > 1.2))
 
 
 def run_off(draws: np.ndarray) -> np.ndarray:

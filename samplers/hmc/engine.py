@@ -99,7 +99,14 @@ class HMC:
                 last, _ = rescue(before, rows, metric, rng, patient=state.stage == Stage.CLIMB)
             else:
                 last, moved = rescue(before, rows, metric, rng, patient=False)
-                state = self._after_tuning(state, rows, calm=not moved)
+                if 2 * moved > self.chains.count and state.blocks < 100:
+                    # A chain has found a far better place, of which the tuning knows nothing.
+                    tuning = state.tuning._replace(step=1.0, duration=1.0)
+                    state = state._replace(
+                        tuning=tuning, stage=Stage.CLIMB, rounds=0, length=4, earlier=None
+                    )
+                else:
+                    state = self._after_tuning(state, rows, calm=not moved)
         if self._allowance(state) < 0.1 * self.budget:
             state = self._begin_sampling(state)
         return state._replace(last=last)
@@ -120,7 +127,7 @@ class HMC:
                     raise KeyboardInterrupt
                 kept = Kept().extended(state.latest.x, state.latest)
             kept = kept.joined()
-            assessment = self._assess(kept)._replace(problem=Problem.INTERRUPTED)
+            assessment = self._assess(kept, state.tuning)._replace(problem=Problem.INTERRUPTED)
         summary, (densities,) = assessment.summary, kept.densities
         return Result(
             draws=self.observe(kept.draws[0]),
@@ -164,7 +171,13 @@ class HMC:
         window.x[:] = unwrap(window.x, self.chains.target.period)
         leaps = min(max(2 * rows.leaps.mean(), 8), MOST_LEAPS)
         tuning = after_window(
-            old, window, rows, self.chains.ranks, int(leaps), self.chains.overhead
+            old,
+            window,
+            rows,
+            self.chains.ranks,
+            int(leaps),
+            self.chains.overhead,
+            bool(self.chains.target.period.any()),
         )
         state = state._replace(tuning=tuning, rounds=rounds, earlier=rows if calm else None)
 
@@ -191,14 +204,16 @@ class HMC:
             if time > 12 and state.retries < 2 and self._allowance(state) > 0.3 * self.budget:
                 return self._retry(state, rows)
             length = max(state.length, self._expected_length(min(time, 6)))
-            if time > 3.3 and length > 128:  # Every other draw says nearly as much.
+            if (
+                time > 3.3 and length > 128 and kept.transitions >= 16
+            ):  # Every other draw says nearly as much.
                 kept = kept.joined(2)
             state = state._replace(tuning=tuning, length=length, kept=kept)
         diverging = kept.divergences > 2 * DIVERGENCE_RATE * max(self.target_ess, 1000)
         if kept.transitions < state.length and self._allowance(state) > 0 and not diverging:
             return state
         kept = kept.joined()
-        found = self._assess(kept)
+        found = self._assess(kept, state.tuning)
         return self._respond(state._replace(kept=kept, assessment=found), found, rows)
 
     def _respond(self, state: State, found: Assessment, rows: Rows) -> State:
@@ -206,7 +221,7 @@ class HMC:
         if found.problem in (Problem.NONE, Problem.IMPROPER):
             return state._replace(stage=Stage.DONE)
         done, allowance = state.kept.transitions, self._allowance(state)
-        apart = found.summary.rhat.max() > 1.2
+        apart = found.apart
         needed = (found.shortfall - 1) * done * self._cost(state)
         if allowance <= 0 or (done > 1000 and (apart or needed > 3 * allowance)):
             return self._retry(state._replace(retries=_MOST_RETRIES), rows)
@@ -256,9 +271,10 @@ class HMC:
             leaps = state.latest.leaps.mean()
         return self.chains.count * max(float(leaps), 1)
 
-    def _assess(self, kept: Kept) -> Assessment:
+    def _assess(self, kept: Kept, tuning: Tuning) -> Assessment:
         draws = self.observe(kept.draws[0])
-        return assess(draws, kept.divergences, self.target_ess, self.superchains)
+        hidden = tuning.metric.thinnest(unwrap(kept.draws[0], self.chains.target.period))
+        return assess(draws, kept.divergences, self.target_ess, self.superchains, hidden)
 
 
 def _check_options(target: Target, target_ess: Any, budget: Any, chains: Any, kernel: Any) -> None:

@@ -59,6 +59,12 @@ class Metric(NamedTuple):
         """Rows of gradients, in the standardised coordinates."""
         return self._stretched(gradients * self.scale, 1)
 
+    def thinnest(self, x: np.ndarray) -> np.ndarray:
+        """The positions along up to three directions so thin that no coordinate shows them."""
+        thin = np.argsort(self.stretch)[:3]
+        thin = thin[self.stretch[thin] < 0.2 * self.stretch.max(initial=1)]
+        return x @ (self.basis[:, thin] / self.scale[:, None])
+
     def precondition(self, gradients: np.ndarray) -> np.ndarray:
         """Rows of gradients times the inverse mass matrix."""
         return self._stretched(gradients * self.scale, 2) * self.scale

@@ -51,7 +51,13 @@ def after_climb(tuning: Tuning, before: Rows, rows: Rows, ranks: Ranks, leaps: i
 
 
 def after_window(
-    tuning: Tuning, window: Rows, latest: Rows, ranks: Ranks, leaps: int, overhead: float
+    tuning: Tuning,
+    window: Rows,
+    latest: Rows,
+    ranks: Ranks,
+    leaps: int,
+    overhead: float,
+    periodic: bool,
 ) -> Tuning:
     """Fit the metric to a window of draws, and the step and duration to its latest part.
 
@@ -67,9 +73,12 @@ def after_window(
     centred = Rows(thinned - thinned.mean(axis=0))
     x, gradient = centred.x, centred.gradient
     variances = np.einsum("ij,ij->j", x, x) / len(x)
-    if not (variances.min() > 0 and np.isfinite(np.square(centred.array).sum())):
+    moved = window.acceptance.mean() > 0.1
+    if not (moved and variances.min() > 0 and np.isfinite(np.square(centred.array).sum())):
         return _with_step(tuning, latest, 1.0, leaps, overhead)
-    metric = fit_metric(x, gradient, ranks, floor=0.5)
+    # Draws can be narrower than the curvature implies only between walls, or before they spread.
+    confined = periodic or (window.outcome != Outcome.FINE).any()
+    metric = fit_metric(x, gradient, ranks, floor=0.5 if confined else 0.01)
 
     # The slowest coordinate sets the duration. Its variance over the metric's is noisy; over its
     # covariance with the force it has no noise for a Gaussian, but is blind to walls.
@@ -92,6 +101,7 @@ def after_first_draws(tuning: Tuning, rows: Rows, overhead: float) -> tuple[Tuni
     leaves the worst of each equally correlated.
     """
     x = rows.x[..., :: -(-rows.x.shape[-1] // 64)]
+    x = np.concatenate([x, tuning.metric.thinnest(rows.x)], axis=-1)
     x = x - x.mean(axis=(0, 1))
     both = np.concatenate([x, np.abs(x)], axis=-1)
     both -= both.mean(axis=(0, 1))
@@ -104,9 +114,9 @@ def after_first_draws(tuning: Tuning, rows: Rows, overhead: float) -> tuple[Tuni
     worst = max(of_values, of_sizes, 0)
     if not tuning.nuts:
         squares = np.square(x).reshape(-1, x.shape[-1])
-        kurtosis = (np.square(squares).mean(axis=0) / np.square(squares.mean(axis=0))).max()
+        kurtosis = np.square(squares).mean(axis=0) / np.square(squares.mean(axis=0))
         lingering = of_sizes > 1.45 - rows.acceptance.mean()
-        tuning = tuning._replace(heavy_tails=bool(lingering and kurtosis > 9))
+        tuning = tuning._replace(heavy_tails=bool(lingering and kurtosis.max() > 9))
         trim = min(math.acos(wanted) / math.acos(of_values), 1.5)
         duration = tuning.duration * (trim if abs(trim - 1) > 0.1 else 1)
         tuning = _with_step(tuning._replace(duration=duration), rows, 1.0, MOST_LEAPS, overhead)
@@ -114,8 +124,10 @@ def after_first_draws(tuning: Tuning, rows: Rows, overhead: float) -> tuple[Tuni
 
 
 def metric_change(old: Metric, new: Metric) -> float:
-    """The largest change in the logarithm of a coordinate's scale."""
-    return float(np.abs(np.log(new.variances / old.variances)).max() / 2)
+    """The largest change in the logarithm of a coordinate's scale, or half that of an axis's."""
+    axes = old.basis.T * old.stretch[:, None] * old.scale
+    along_axes = np.abs(np.log(np.square(new.whiten(axes)).sum(axis=1))).max(initial=0) / 4
+    return float(max(np.abs(np.log(new.variances / old.variances)).max() / 2, along_axes))
 
 
 def _middle(values: np.ndarray) -> float:
@@ -140,7 +152,7 @@ def _with_step(tuning: Tuning, rows: Rows, easing: float, leaps: int, overhead: 
     each = ((rows.acceptance * free).sum(axis=1) + 0.5) / (free.sum(axis=1) + 0.5)
     error = -NormalDist().inv_cdf(min(max(1 / np.mean(1 / each), 0.01), 0.999) / 2)
     tried = easing * math.sqrt(np.square(rows.step).mean())
-    growth = 0.7 if (rows.outcome == Outcome.DIVERGENT).mean() > 0.002 else 2.3
+    growth = 0.7 if (rows.outcome == Outcome.DIVERGENT).mean() > 0.002 else max(2.3, 0.2 / tried)
     allowed = -NormalDist().inv_cdf((0.9 if tuning.nuts else _LEAST_ACCEPTANCE) / 2)
     longest = min(tried * min(math.sqrt(allowed / error), growth), tuning.longest_step)
 

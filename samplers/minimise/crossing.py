@@ -47,10 +47,12 @@ def find_crossings(
     limit: np.ndarray,
     side: np.ndarray,
     rise: float,
+    lead: float = 0.0,
 ) -> Ends:
     """Follow each profile from `best` towards `limit`, on its `side` (-1 or 1), up by `rise`.
 
-    `error` is the Hessian's, or a guess if `best.slope` is not 0.
+    `error` is the Hessian's, or a guess if `best.slope` is not 0. The best minimum of all is `lead`
+    below `best`.
     """
     count, goal = len(side), np.sqrt(2 * rise)
     everyone = np.arange(count)
@@ -111,7 +113,7 @@ def find_crossings(
         walled = ~solved & ~bounded & (np.minimum(high - low, longest[lanes]) < grain)
         found[lanes[bounded]], found[lanes[walled]] = reach[bounded], low[walled]
         at_bound[lanes] = bounded | (walled & excluded)
-        better = height < -1e-3
+        better = height < -lead - 1e-3
         lowest.put(lanes[better], point.take(better))
         lanes = lanes[~(solved | bounded | walled | better)]
     else:

@@ -54,7 +54,7 @@ class _Search(NamedTuple):
     direction: jax.Array
     length: jax.Array  # Of the next trial step, as a multiple of `direction`.
     radius: jax.Array  # The longest step, in units of the scale.
-    blocked: jax.Array  # Excluded trials since the last full step.
+    blocked: jax.Array  # Excluded trials since the last full step or large gain.
     calm: jax.Array  # Steps in a row that found the tolerance met.
 
 
@@ -202,7 +202,7 @@ def descent_loop(
                 direction,
                 jnp.minimum(length, radius / (jnp.abs(direction) / scale).max()),
                 radius,
-                jnp.where(search.length >= 1, 0, search.blocked),
+                jnp.where((search.length >= 1) | (rise < -0.1), 0, search.blocked),
                 calm,
             )
 

@@ -72,10 +72,10 @@ class _Probe:
         return _Columns(matrix, rises.T, uneven)
 
 
-def standard_errors(target: Target, x: np.ndarray, guess: np.ndarray) -> np.ndarray:
+def standard_errors(target: Target, x: np.ndarray, guess: np.ndarray, tries: int) -> np.ndarray:
     """Each coordinate's error with the others held, or `guess` where it has no curvature."""
     with np.errstate(all="ignore"):
-        return _settle(_Probe(target, x, np.arange(x.size)), guess, tries=1)[0]
+        return _settle(_Probe(target, x, np.arange(x.size)), guess, tries)[0]
 
 
 def measure(target: Target, x: np.ndarray, free: np.ndarray, guess: np.ndarray) -> Curvature:
@@ -87,7 +87,7 @@ def measure(target: Target, x: np.ndarray, free: np.ndarray, guess: np.ndarray) 
     probe = _Probe(target, x, index)
     with np.errstate(all="ignore"):
         errors, columns = _settle(probe, guess[index], tries=8)
-        absent[index] = ~columns.matrix.any(axis=1)
+        absent[index] = ~(columns.matrix.any(axis=1) | columns.uneven)
         rough = bool(columns.uneven.any())
         matrix = columns.matrix
         if rough:
@@ -110,8 +110,10 @@ def _settle(probe: _Probe, guess: np.ndarray, tries: int) -> tuple[np.ndarray, _
     errors = guess.copy()
     columns = probe(_STEP * errors)
     rows = np.arange(len(errors))
+    curved = np.zeros(len(errors), bool)
     for attempt in range(1, tries + 1):
         diagonal = np.abs(columns.matrix[rows, rows])
+        curved[rows] |= diagonal > 0
         # No change at all may mean too short a step; nothing usable means too long a one.
         measured = np.where(np.isnan(diagonal), 1e-3 * errors[rows], diagonal**-0.5)
         ratio = np.where(diagonal == 0, 1e3 if attempt < 4 else 1, measured / errors[rows])
@@ -122,6 +124,7 @@ def _settle(probe: _Probe, guess: np.ndarray, tries: int) -> tuple[np.ndarray, _
         for whole, part in zip(columns, probe(_STEP * errors, rows), strict=True):
             whole[rows] = part
     columns.uneven[rows] = True
+    columns.uneven[curved & (columns.matrix.diagonal() == 0)] = True  # Straight, up to a kink.
     return np.where(columns.matrix.diagonal() == 0, guess, errors), columns
 
 
@@ -140,10 +143,14 @@ def _widen(probe: _Probe, errors: np.ndarray, narrow: _Columns) -> tuple[np.ndar
         long = np.where(rise < 0.5, long, steps[rows])
         middle = np.where(short == 0, long / 8, np.sqrt(short * long))
         steps[rows] = np.where(found, steps[rows], np.where(np.isinf(long), 8 * short, middle))
-    matrix = narrow.matrix.copy()
-    matrix[rows] = wide.matrix
-    matrix[:, rows] = wide.matrix.T
-    matrix[rows, rows] = np.fmax(steps[rows] ** -2, 0)
+    # Each width comes from the rise; correlations from gradients far enough apart to span many kinks.
+    matrix, farther = narrow.matrix.copy(), probe(8 * steps, rows).matrix
+    wide = wide._replace(matrix=np.where(np.isfinite(farther), farther, wide.matrix))
+    matrix[:, rows], matrix[rows] = wide.matrix.T, wide.matrix
+    factors = np.ones(len(steps))
+    factors[rows] = np.nan_to_num(matrix[rows, rows] ** -0.5 / steps[rows], posinf=0)
+    matrix *= factors * factors[:, None]
+    matrix[rows, rows] = steps[rows] ** -2
     flat = rows[~found & ~(np.isfinite(long) & (short > 0))]
     matrix[flat] = matrix[:, flat] = 0
     steps[flat] = errors[flat]

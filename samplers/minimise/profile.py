@@ -48,14 +48,22 @@ class BetterMinimum(Exception):
 
 
 def profile_range(
-    target: Target, minimum: Minimum, which: int | Quantity, ceiling: float, sides: tuple[int, ...]
+    target: Target,
+    minimum: Minimum,
+    which: int | Quantity,
+    floor: float,
+    rise: float,
+    sides: tuple[int, ...],
 ) -> list[End]:
-    """Where the profile along a coordinate or quantity reaches `ceiling`, on each side (-1, 1)."""
+    """Where the profile along a coordinate or quantity is `rise` above `floor`, the lowest
+    value known, on each side (-1, 1) of a minimum.
+    """
     profile = _Profile(target, minimum, which)
     side = np.array(sides)
     best = profile.best.take(0 * side)
     error, limit = np.full(side.size, profile.error), np.where(side < 0, *profile.limits)
-    ends = find_crossings(profile, best, error, limit, side, ceiling - minimum.value)
+    lead = minimum.value - floor
+    ends = find_crossings(profile, best, error, limit, side, rise - lead, lead)
     if ends.lowest.value.min() < minimum.value:
         raise BetterMinimum(ends.lowest.x[np.argmin(ends.lowest.value)])
     for lane in np.flatnonzero(ends.at_bound & (ends.position != limit)).tolist():

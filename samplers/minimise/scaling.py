@@ -14,7 +14,7 @@ def first_curvature(target: Target, x: np.ndarray, gradient: np.ndarray) -> np.n
     if target.size > MOST_DENSE:
         return free * _equilibrate(target, x, gradient) ** 2
     # The error of a parameter is rarely as large as its scale.
-    errors = standard_errors(target, x, 0.1 * target.scale)
+    errors = standard_errors(target, x, 0.1 * target.scale, tries=1)
     with np.errstate(divide="ignore"):
         return np.diag(free * np.fmin(errors**2, target.scale / np.abs(gradient)))
 

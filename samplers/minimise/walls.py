@@ -33,13 +33,14 @@ class _Plane(NamedTuple):
         return point
 
 
+@np.errstate(all="ignore")
 def slide(target: Target, blocked: Descent) -> tuple[np.ndarray, np.ndarray, bool]:
     """Carry on from a blocked descent.
 
     Returns the minimum, which coordinates a wall holds there, and whether it was reached.
     """
     free = target.low < target.high
-    errors = np.fmin(standard_errors(target, blocked.x, 0.1 * target.scale), target.scale)
+    errors = _errors(target, blocked.x, 0.1 * target.scale)
     room = 32 + 2 * target.size
     planes: list[_Plane] = []
     found, weight = blocked, _FIRST_WEIGHT
@@ -65,7 +66,7 @@ def slide(target: Target, blocked: Descent) -> tuple[np.ndarray, np.ndarray, boo
             continue
         x, fall = found.x, -values[usable].max() - found.value
         if weight > _LAST_WEIGHT:
-            weight /= 30
+            weight, errors = weight / 30, _errors(target, x, errors)
         elif fall < 1e-7:
             touching = [p for p in planes if p.slack(x) < 1e-3 * errors[p.axis]]
             false = [p for p in touching if _is_open(target, p, x, errors, weight)]
@@ -73,6 +74,10 @@ def slide(target: Target, blocked: Descent) -> tuple[np.ndarray, np.ndarray, boo
                 return _land(target, touching, x, errors)
             planes, weight = [p for p in planes if all(p is not q for q in false)], 1e-4
     return found.x, np.zeros(target.size, bool), False
+
+
+def _errors(target: Target, x: np.ndarray, guess: np.ndarray) -> np.ndarray:
+    return np.fmin(standard_errors(target, x, guess, tries=8), target.scale)
 
 
 def _barrier(x: jax.Array, args: Any, fence: tuple[jax.Array, ...]) -> jax.Array:
@@ -140,13 +145,15 @@ def _land(
         tidy[axis] = round(inside[axis], 12 - int(np.log10(errors[axis]))) + 0.0
         tidy = np.clip(tidy, target.low, target.high)
         values, gradients = target.evaluate(np.array([tidy, inside, outside, far, x]))
-        held |= plane.normal != 0
         if values[3] == np.inf:
             return x, held, False
-        if abs(far[axis] - inside[axis]) < 1e-9 * errors[axis] and np.isfinite(values[3]):
+        if abs(far[axis] - inside[axis]) < 1e-9 * errors[axis] and values[3] >= values[4] - 1e-7:
+            held[axis] = True
             bounded[axis] = far[axis]  # Not a wall, but a bound on which the gradient is infinite.
             continue
-        if values[1] >= values[4] - 1e-9:
+        # Where the density falls away before the edge, the wall holds nothing.
+        if values[1] >= values[4] - 1e-7:
+            held |= plane.normal != 0
             check_defined(far, values[3], gradients[3])
             x = tidy if is_usable(values, gradients)[0] else inside
     x = x.copy()

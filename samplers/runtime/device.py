@@ -47,8 +47,17 @@ class Device:
         return 1 << int(np.log2(max(fitting, 1)))
 
     def lanes_for_fits(self, work: int) -> int:
-        """The most fits to run side by side, given the numbers that one evaluation reads."""
-        return 2**16 if self.accelerator else int(os.environ.get("W", 1))
+        """The most fits to run side by side, given the numbers that one evaluation reads.
+
+        From jax 0.12 a small loop is one kernel on a CPU, and lanes only wait for each other.
+        """
+        if self.accelerator:
+            return 2**16
+        return (
+            1
+            if jax.__version_info__ >= (0, 12)
+            else min(2**19 // work + 1, int(os.environ.get("W", 32)))
+        )
 
 
 CPU = Device(accelerator=False, lanes=8, chains=16, workers=CORES, memory=2**28)

@@ -187,11 +187,20 @@ class Graph:
         return tuple(map(read, jaxpr.outvars))
 
     def _append(self, equation: "JaxprEqn", operands: tuple[int, ...]) -> tuple[int, ...]:
-        key = (equation.primitive, operands, tuple(equation.params.items()))
+        key = (equation.primitive, operands, _hashable(tuple(equation.params.items())))
         if equation.effects or key not in self._known:
             self._known[key] = tuple(next(self._slots) for _ in equation.outvars)
             self._steps.append(_Step(equation, operands, self._known[key]))
         return self._known[key]
+
+
+def _hashable(value: Any) -> Hashable:
+    """The value, or something that equals nothing else."""
+    try:
+        hash(value)
+    except TypeError:
+        return object()
+    return value
 
 
 def _needed(steps: list[_Step], wanted: set[int]) -> list[_Step]:

@@ -320,3 +320,36 @@ def test_progress(banana, capsys):
     assert not capsys.readouterr().err
     js.hmc(banana, seed=0, progress=True)
     assert "hmc" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "seeds", [range(20), pytest.param(range(20, 200), marks=pytest.mark.slow)], ids=["few", "many"]
+)
+def test_priors_far_wider_than_the_posterior(seeds):
+    times = np.linspace(0, 10, 50)
+    counts = np.random.default_rng(0).poisson(200 * np.exp(-times / 2) + 10)
+
+    def decay(most):
+        wide = js.Uniform(0, most)
+        return model_of(
+            lambda a, life, b: poisson(counts, a * jnp.exp(-times / life) + b),
+            a=wide,
+            life=js.Uniform(0, most / 100),
+            b=wide,
+        )
+
+    reference = converged(decay(1e3), target_ess=40_000, kernel="nuts")
+    model = decay(1e6)
+    for seed in seeds:
+        life = converged(model, seed=seed).chains["life"]
+        assert_moments(life, reference.mean("life"), reference.sd("life"), 40_000)
+
+
+def test_a_sparse_dirichlet():
+    prior = js.Dirichlet([0.1] * 4)
+    assert_moments(converged(model_of(lambda f: 0.0, f=prior)).chains["f"], prior.mean, prior.sd)
+
+
+@pytest.mark.parametrize("budget", [1, 100, 1000])
+def test_a_tiny_budget_gives_a_verdict(banana, budget):
+    assert not tolerant(banana, max_evaluations=budget, seed=0).converged

@@ -49,6 +49,8 @@ def test_each_check_can_fail():
     assert (
         assess(draws + np.arange(16)[:, None, None] / 16, 0, 10, None).problem == hmc.Problem.RHAT
     )
+    across = np.cumsum(draws[..., :1], axis=1)
+    assert assess(draws, 0, 10, None, across).problem == hmc.Problem.RIDGE
     draws[3, 100:250] = draws[3, 100]
     assert assess(draws, 0, 10, None).problem == hmc.Problem.STUCK
 

@@ -1,6 +1,7 @@
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.experimental.ode import odeint
 from scipy import optimize, stats
 
 import jaxstat as js
@@ -346,3 +347,60 @@ def test_names_stay_text():
     fit = js.fit(js.Model(lambda p, _: normal(p["<b>$μ 1$"]), {"<b>$μ 1$": js.Free(1)}))
     assert "<b>$μ 1$" in repr(fit)
     assert "&lt;b&gt;$μ 1$" in fit._repr_html_()
+
+
+@pytest.mark.parametrize("spec", [js.Free(1), js.Free(1, low=0), js.Uniform(0, 1e9)], ids=repr)
+def test_a_range_far_wider_than_the_answer_makes_no_false_bound(spec):
+    energy = np.geomspace(1, 30, 20)
+    counts = np.round(4e3 * energy**-2.5)
+
+    def fit_with(flux):
+        return js.fit(
+            model_of(lambda F, g: poisson(counts, 1e14 * F * energy**-g), F=flux, g=js.Free(2))
+        )
+
+    wide, narrow = fit_with(spec), fit_with(js.Free(4e-11))
+    assert not wide.at_bound["F"]
+    assert wide.errors == approx(narrow.errors, 1e-4)
+
+
+def test_intervals_of_a_weak_bump_match_a_grid():
+    x, places, heights = np.linspace(0, 10, 40), np.linspace(0, 10, 501), np.linspace(0, 40, 801)
+    shapes = np.exp(-0.5 * ((x - places[:, None]) / 0.3) ** 2)
+    rates = 20 + heights[:, None, None] * shapes
+    model = js.Model(
+        lambda p, n: poisson(n, 20 + p["s"] * jnp.exp(-0.5 * ((x - p["m"]) / 0.3) ** 2)),
+        {"s": js.Free(1, 0), "m": js.Uniform(0, 10)},
+        np.ones(40, int),
+    )
+    for counts in np.random.default_rng(0).poisson(20, (12, 40)):
+        grid = np.log(rates) @ counts - rates.sum(axis=-1)
+        delta = 2 * (grid.max() - grid)
+        fit = js.fit(model.with_data(counts))
+        limit = heights[delta.min(axis=1) < 2.705543].max()
+        assert fit.interval("s", level=0.95, kind="upper").high == pytest.approx(limit, abs=0.1)
+        for level, height in ((js.ONE_SIGMA, 1), (0.95, 3.841459)):
+            allowed = places[delta.min(axis=0) < height]
+            assert tuple(fit.interval("m", level=level)) == pytest.approx(
+                allowed[[0, -1]], abs=0.04
+            )
+
+
+def test_kinks_along_no_axis():
+    x = np.linspace(0, 10, 101)
+    y = 1 + 2 * x + np.random.default_rng(1).laplace(size=101)
+    fit = js.fit(model_of(lambda a, b: -jnp.abs(y - a - b * x).sum(), a=js.Free(0), b=js.Free(0)))
+    low, high = fit.interval("b")
+    assert fit.valid
+    assert 0.5 < fit.errors["b"] / ((high - low) / 2) < 2
+
+
+def test_an_ode_in_the_likelihood():
+    times = np.linspace(0, 3, 8)
+
+    def log_likelihood(rate):
+        return normal(np.exp(-0.7 * times), odeint(lambda y, t: -rate * y, 1.0, times), 0.1)
+
+    fit = js.fit(model_of(log_likelihood, rate=js.Free(1, 0)), starts=1)
+    error = 0.1 / np.linalg.norm(times * np.exp(-0.7 * times))
+    assert (fit.values["rate"], fit.errors["rate"]) == approx((0.7, error), 1e-3)

@@ -115,3 +115,24 @@ def test_predicted_events():
     posterior = js.hmc(bump([1, 2, 4], total=True).fix(m=2), seed=0)
     sizes = posterior.predict()["x"].weights.sum(axis=1)
     assert_moments(sizes.reshape(posterior.chains["n"].shape), 4, 8**0.5)
+
+
+@pytest.mark.parametrize("shifted", [False, True], ids=["fixed events", "events that move"])
+def test_very_many_events(shifted):
+    rng = np.random.default_rng(0)
+    x, weights = rng.normal(1, 1, 100_003), rng.integers(2, size=100_003)
+
+    def log_likelihood(p, events):
+        def intensity(x):
+            return p["n"] * jnp.exp(js.Normal(0 if shifted else p["m"], 1).log_prob(x))
+
+        moved = js.Events.unweighted(events.values - p["m"], events.weights) if shifted else events
+        return js.PoissonProcess(intensity, -np.inf, np.inf, total=p["n"]).log_prob(moved)
+
+    fit = js.fit(
+        js.Model(log_likelihood, {"n": js.Free(10, 0), "m": js.Free(0)}, js.Events(x, weights)),
+        starts=1,
+    )
+    count = weights.sum()
+    assert fit.values == pytest.approx({"n": count, "m": np.average(x, weights=weights)})
+    assert fit.errors == pytest.approx({"n": count**0.5, "m": count**-0.5}, rel=1e-5)

@@ -50,6 +50,8 @@ def precision() -> Any:
 def as_real(value: Values, name: str) -> Values:
     """Copy an array-like to native float64, or cast a tracer to JAX's default float."""
     if is_traced(value):
+        if jnp.iscomplexobj(jnp.asarray(value)):
+            raise TypeError(f"{name} is complex. Pass its real and imaginary parts separately.")
         return jnp.asarray(value, dtype=float)
     try:
         array = np.asarray(value)

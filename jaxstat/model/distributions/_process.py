@@ -13,6 +13,7 @@ from jax import Array
 from jaxstat.model import tracing
 
 from ._arguments import Values, as_real, is_traced, namespace, require_order
+from ._chunks import sum_in_chunks
 
 # By dimension: the nodes of a Gauss-Legendre panel, and the panels of an axis at each refinement.
 _RULES = {
@@ -171,21 +172,21 @@ class PoissonProcess:
             values = jnp.where(real.reshape(-1, *[1] * self.low.ndim), values, inside)
         stray = jnp.where(((values < self.low) | (values > self.high)).any(), jnp.nan, 0)
 
+        weighted = getattr(events, "weighted", False)
+        trace.notes.weighted |= weighted
+        weights = None if weights is None else jnp.asarray(weights, float)
+        if weighted and trace.mode.sandwich:
+            terms = self._terms(values, weights)
+            return -0.5 * jnp.square(terms - jax.lax.stop_gradient(terms)).sum()
+        return sum_in_chunks(self._terms, values, weights) - self.total + stray
+
+    def _terms(self, values: Array, weights: Array | None) -> Array:
+        """Each event's part of the sum. An intensity that is not positive excludes the point."""
         rates = self.rates(values)
-        logs = jnp.log(
-            jnp.where(rates < 0, 0, rates)
-            if weights is None
-            else jnp.where(real, jnp.maximum(rates, 0), 1)
-        )
+        logs = jnp.log(jnp.where(rates <= 0, 1, rates))
         if weights is None:
-            return logs.sum() - self.total + stray
-        weights = jnp.asarray(weights, float)
-        if getattr(events, "weighted", False):
-            trace.notes.weighted = True
-            if trace.mode.sandwich:
-                return -0.5 * jnp.square(weights * (logs - jax.lax.stop_gradient(logs))).sum()
-            logs = jnp.where(weights < 0, jnp.where(logs == -jnp.inf, jnp.inf, logs), logs)
-        return (weights * logs).sum() - self.total + stray
+            return jnp.where(rates <= 0, -jnp.inf, logs)
+        return jnp.where(weights == 0, 0, jnp.where(rates <= 0, -jnp.inf, weights * logs))
 
 
 def require_inside(values: Any, weights: Any, low: Any, high: Any, where: str) -> None:
