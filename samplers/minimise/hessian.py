@@ -186,11 +186,12 @@ def _spectrum(
             )
         previous = values
         values, vectors = np.linalg.eigh(_normalise(probe(step * errors).matrix, errors))
-        real = stiff | ((np.abs(values - previous) < 3e-3 * values) & (values > _NOTHING))
-        if real.all():
-            return values, vectors, real
-        if step < _STEP:
+        change = np.where(values > _NOTHING, np.abs(values / previous - 1), np.inf)
+        real = stiff | (change < 3e-3)
+        if step < _STEP or real.all():
             best = values, vectors, real
+        if (stiff | (change < 2e-4)).all():
+            break
     return best
 
 

@@ -10,7 +10,7 @@ from samplers.minimise.descent import Descent, Status, descent_loop, pack
 from samplers.minimise.directions import BFGS
 from samplers.target import Density
 
-TOLERANCE = 1e-6  # On the fall still to come, as BFGS sees it.
+TOLERANCE = 1e-7  # On the fall still to come, as BFGS sees it.
 MOST_FALL = 1e-4  # As the Hessian sees it. A Newton step then squares the error.
 
 
@@ -102,7 +102,7 @@ def descent_kernel(
         start, low, high, inverse = rows[0], rows[1], rows[2], rows[3:]
         return pack(
             descent_loop(
-                objective, BFGS(), start, low, high, inverse, scale, TOLERANCE / 10, 1.0, budget
+                objective, BFGS(), start, low, high, inverse, scale, TOLERANCE, 1.0, budget
             )
         )
 

@@ -220,6 +220,8 @@ def _run(steps: list[_Step], values: dict[int, Any], guard_nan: bool = False) ->
 
 def _apply(equation: "JaxprEqn", operands: list[Any]) -> list[Any]:
     primitive = equation.primitive
+    if primitive.name.startswith("custom_"):  # Their rules may index an operand with a tracer.
+        operands = [jnp.asarray(o) if isinstance(o, np.ndarray) else o for o in operands]
     result = primitive.bind(*operands, **primitive.get_bind_params(equation.params))
     return result if primitive.multiple_results else [result]
 
