@@ -53,11 +53,7 @@ class Device:
         """
         if self.accelerator:
             return 2**16
-        return (
-            1
-            if jax.__version_info__ >= (0, 12)
-            else min(2**19 // work + 1, int(os.environ.get("W", 32)))
-        )
+        return 1 if jax.__version_info__ >= (0, 12) else min(2**19 // work + 1, 16)
 
 
 CPU = Device(accelerator=False, lanes=8, chains=16, workers=CORES, memory=2**28)

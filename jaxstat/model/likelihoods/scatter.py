@@ -1,7 +1,8 @@
 """Draws of a Poisson process, by thinning one whose intensity is a step function above it.
 
-Thinning is exact wherever the steps are above the intensity. They are set from a fine grid, and
-raised, with all draws made again, if any point turns out higher.
+A second step function below the intensity spares most points an evaluation. Thinning is exact
+wherever the two enclose it. They are set from a fine grid, and moved apart, with all draws made
+again, if any point turns out to lie outside.
 """
 
 import functools
@@ -14,9 +15,9 @@ import numpy as np
 from jaxstat.model.distributions import Events, axis_edges
 from samplers.runtime.device import parallel_map
 
-_CELLS = {1: 4096, 2: 160, 3: 40, 4: 16}  # Along each axis, by dimension.
+_CELLS = {1: 4096, 2: 160, 3: 40, 4: 16}  # Along each axis, by dimension; 2**16 in all at most.
 _SLOTS_PER_CELL = 32
-_EVENTS_AT_ONCE = 2**16
+_EVENTS_AT_ONCE = 2**17
 _MOST_EVENTS = 2**31
 
 
@@ -40,7 +41,9 @@ def scatter_events(
     shifted = [
         grid[part].ravel() for part in itertools.product((np.s_[1:], np.s_[:-1]), repeat=low.size)
     ]
-    ceilings = (1 + 0.02 * low.size**2) * functools.reduce(np.maximum, shifted)
+    margin = 0.01 * low.size**2
+    floors = (1 - margin) * functools.reduce(np.minimum, shifted)
+    ceilings = (1 + margin) * functools.reduce(np.maximum, shifted)
     mean = float(np.mean(shifted, axis=0) @ volumes)
     if count * mean > _MOST_EVENTS:
         needed = count * mean * 9e-9 * low.size
@@ -49,29 +52,42 @@ def scatter_events(
     rows = max(int(_EVENTS_AT_ONCE / (mean + 1)), 1)
     sizes = [min(rows, count - done) for done in range(0, count, rows)]
     for _ in range(30):
-        steps = _Steps(starts, widths, volumes, ceilings)
+        steps = _Steps(starts, widths, volumes, floors, ceilings)
         thin = functools.partial(steps.thin, functools.partial(_checked, rates, name=name))
         parts = parallel_map(thin, list(zip(sizes, rng.spawn(len(sizes)), strict=True)))
-        if not steps.exceeded:
+        if not steps.breached:
             # A length that rarely depends on the draws lets toys share their compiled fit.
             return pad_events(parts, 8 * math.ceil((mean + 5 * math.sqrt(mean)) / 8 + 1))
-        for cell, rate in steps.exceeded:
+        for cell, rate in steps.breached:
+            floors[cell] = 0
             np.maximum.at(ceilings, cell, 4 * rate)
     raise ValueError(f"The intensity of {name} seems to have no upper limit, so toys are refused.")
 
 
 class _Steps:
-    """A step function, rounded up to whole slots of a table so that one look-up picks a cell."""
+    """Two step functions, rounded to whole slots of a table so that one look-up picks a cell.
+
+    The slots below the floors come first, then those between the floors and the ceilings.
+    """
 
     def __init__(
-        self, starts: np.ndarray, widths: np.ndarray, volumes: np.ndarray, ceilings: np.ndarray
+        self,
+        starts: np.ndarray,
+        widths: np.ndarray,
+        volumes: np.ndarray,
+        floors: np.ndarray,
+        ceilings: np.ndarray,
     ) -> None:
         slot = max(ceilings @ volumes, 1e-300) / (_SLOTS_PER_CELL * len(volumes))
-        slots = np.floor(ceilings * volumes / slot).astype(int) + 1
-        self._table = np.repeat(np.arange(len(slots)), slots)
-        self._starts, self._widths, self._heights = starts, widths, slots * slot / volumes
-        self._total = slot * len(self._table)
-        self.exceeded: list[tuple[np.ndarray, np.ndarray]] = []  # Cells, and rates above them.
+        below, above = (
+            np.floor(heights * volumes / slot).astype(int) for heights in (floors, ceilings)
+        )
+        cells = np.arange(len(volumes), dtype=np.uint16)
+        self._table = np.concatenate([cells.repeat(below), cells.repeat(above + 1 - below)])
+        self._sure, self._total = below.sum(), slot * len(self._table)
+        self._starts, self._widths = starts, widths
+        self._floors, self._ceilings = below * slot / volumes, (above + 1) * slot / volumes
+        self.breached: list[tuple[np.ndarray, np.ndarray]] = []  # Cells, and rates outside them.
 
     def thin(
         self, rates: Callable[[np.ndarray], np.ndarray], job: tuple[int, np.random.Generator]
@@ -79,16 +95,21 @@ class _Steps:
         """The events of some toys in a row, and how many each has."""
         toys, rng = job
         ends = rng.poisson(self._total, toys).cumsum()
-        cell = self._table.take(rng.integers(len(self._table), size=ends[-1]))
+        slot = rng.integers(len(self._table), size=ends[-1])
+        cell = self._table.take(slot).astype(np.intp)
         x = rng.random((len(cell), *self._starts.shape[1:]))
         x *= self._widths.take(cell, axis=0)
         x += self._starts.take(cell, axis=0)
-        found, heights = rates(x), self._heights.take(cell)
-        if (above := found > heights).any():
-            self.exceeded.append((cell[above], found[above]))
-        heights *= rng.random(len(cell))
-        kept = np.flatnonzero(heights < found)
-        return x.take(kept, axis=0), np.diff(np.searchsorted(kept, ends), prepend=0)
+
+        unsure = np.flatnonzero(slot >= self._sure)
+        cell, found = cell[unsure], rates(x[unsure])
+        floors, ceilings = self._floors[cell], self._ceilings[cell]
+        if (outside := (found < floors) | (found > ceilings)).any():
+            self.breached.append((cell[outside], found[outside]))
+        rejected = unsure[rng.uniform(floors, ceilings) >= found]
+        return np.delete(x, rejected, axis=0), np.diff(
+            ends - np.searchsorted(rejected, ends), prepend=0
+        )
 
 
 def pad_events(parts: list[tuple[np.ndarray, np.ndarray]], length: int) -> Events:
