@@ -2,18 +2,8 @@
 
 import sys
 
-from samplers import Family, NaNError, NoSupportError, Target, diagnostics, hmc, minimise, runtime
-
-__all__ = [
-    "Family",
-    "NaNError",
-    "NoSupportError",
-    "Target",
-    "diagnostics",
-    "hmc",
-    "minimise",
-    "runtime",
-]
+from samplers import *  # noqa: F403
+from samplers import __all__ as __all__
 
 for _name, _module in list(sys.modules.items()):
     if _name.startswith("samplers."):

@@ -33,6 +33,7 @@ _CAUSES: dict[type[Exception], str] = {
 }
 UNTRACEABLE = tuple(_CAUSES)
 _PLAIN = Mode()
+_MOST_TRACES = 64
 
 
 def signature(tree: Any) -> tuple[Any, ...]:
@@ -101,6 +102,8 @@ class Snapshot:
     def _trace(self, arguments: tuple[Any, ...], mode: Mode) -> tuple[Graph, Notes]:
         key = (signature(arguments), mode)
         if key not in self._traces:
+            if len(self._traces) >= _MOST_TRACES:  # The first, made with the model, stays.
+                del self._traces[list(self._traces)[1]]
             shapes = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype), arguments)
             try:
                 with tracing(mode) as trace:
