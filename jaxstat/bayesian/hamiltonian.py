@@ -120,12 +120,12 @@ def _recentred(view: View, pilot: np.ndarray) -> View:
     coordinates = view.model._coordinates
     with np.errstate(all="ignore"):
         points = coordinates.convert(pilot)
-        absolute = (
-            coordinates.from_box(points.box).var(axis=0) / np.median(points.width, axis=0) ** 2
-        )
+        # The funnel's neck, where the prior is narrowest, is what matters.
+        narrow = np.quantile(points.width, 0.1, axis=0)
+        absolute = coordinates.from_box(points.box).var(axis=0) / narrow**2
         share = np.fmin(pilot.var(axis=0), absolute)
     # Both ends are exact in their limits, and the estimate is noisy, so lean towards them.
-    weights = np.clip(1.5 * share - 0.1, 0, 1)
+    weights = np.clip(3 * share - 0.3, 0, 1)
     starts = coordinates.convert(pilot, weights, points.values).unbounded
     starts = starts[np.isfinite(starts).all(axis=1)]
     if not len(starts):

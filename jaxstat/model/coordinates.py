@@ -80,7 +80,8 @@ class Coordinates:
         self.direct = bool((self.element >= 0).all())
         self.plain = self.direct and not self.hierarchical.any()
         self._interval = self.low, self.high, links.finite_ends(self.low, self.high)
-        self._order = np.argsort(self.element)
+        in_order = (self.element == np.arange(self.size)).all()
+        self._order = slice(None) if in_order else np.argsort(self.element)
 
         entries = elements.entries.items()
         lower, middle, upper = (

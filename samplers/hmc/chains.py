@@ -13,7 +13,7 @@ from samplers.runtime.device import Device, float_type
 from samplers.runtime.seeds import normal_noise
 from samplers.target import Target
 
-_WORK_FOR_TWO_CORES = 2000
+_WORK_FOR_TWO_CORES = 3000
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 

@@ -5,6 +5,7 @@ as in nutpie. For a Gaussian that is exact from any few points, in equilibrium o
 units. BlackJAX's estimators shrink towards an absolute scale, which freezes small parameters.
 """
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -79,12 +80,23 @@ class Metric(NamedTuple):
         size, rank = self.basis.shape
         if size <= MOST_DENSE:
             return DenseFrame(self._stretched(np.eye(size), 1) * self.scale)
-        *cuts, most = ranks.tiers
-        basis, excess = np.zeros((most, size)), np.zeros(most)
-        basis[:rank], excess[:rank] = self.basis.T, self.stretch - 1
-        return jax.device_put(
-            LowRankFrame(self.scale, np.split(basis, cuts), np.split(excess, cuts))
-        )
+        bases, excesses = [], []
+        for first, end in zip((0, *ranks.tiers), ranks.tiers, strict=False):
+            basis, excess = _unused_tier(end - first, size)
+            if first < rank:
+                used = slice(first, min(end, rank))
+                spare = (0, end - used.stop)
+                basis = np.pad(self.basis.T[used], (spare, (0, 0)))
+                excess = np.pad(self.stretch[used] - 1, spare)
+            bases.append(basis)
+            excesses.append(excess)
+        return LowRankFrame(self.scale, bases, excesses)
+
+
+@functools.lru_cache(maxsize=6)
+def _unused_tier(rank: int, size: int) -> tuple[Any, Any]:
+    """Zeros that stay on the device, since sending them would cost more than a short block."""
+    return jax.device_put((np.zeros((rank, size)), np.zeros(rank)))
 
 
 class DenseFrame(NamedTuple):
