@@ -179,7 +179,7 @@ class FitBatch(Result):
         if not invalid.size:
             return None
         shown = ", ".join(map(str, invalid[:10])) + (", ..." if invalid.size > 10 else "")
-        reasons = {self[i].problem: i for i in invalid[:3][::-1]}
+        reasons = {self[i].problem: i for i in invalid[:3][::-1].tolist()}
         details = " ".join(f"Member {i}: {reason}" for reason, i in reversed(reasons.items()))
         return f"{invalid.size:,} of {len(self):,} fits are not valid (index {shown}). {details}"
 

@@ -260,7 +260,7 @@ class Model:
                 np.nan_to_num(leaf, nan=1.0) if position in places and position != spared else leaf
                 for position, leaf in enumerate(leaves)
             ]
-            return bool(np.isnan(self._evaluate(p, jax.tree.unflatten(structure, filled), 0)))
+            return math.isnan(self._evaluate(p, jax.tree.unflatten(structure, filled), 0))
 
         if not is_nan(None):
             for position, place in places.items():

@@ -183,7 +183,7 @@ class HMC:
 
         # A shorter step is safe without a trial; a longer one, or a new scale, is not.
         changes = np.log([tuning.step / old.step, tuning.duration / old.duration])
-        steady = changes.max() < 0.35 and changes.min() > -0.75
+        steady = bool(changes.max() < 0.35 and changes.min() > -0.75)
         steady = steady and metric_change(old.metric, tuning.metric) < 0.35
         if (calm and steady) or rounds >= (6 if calm else 9):
             return self._begin_sampling(state)
@@ -288,7 +288,7 @@ def _check_options(target: Target, target_ess: Any, budget: Any, chains: Any, ke
         raise ValueError(f"chains must be 4 to 32, or a larger multiple of 16, not {chains!r}.")
     if kernel not in ("auto", "jittered", "nuts"):
         raise ValueError(f"kernel must be 'auto', 'jittered' or 'nuts', not {kernel!r}.")
-    if np.isfinite([target.low, target.high]).any():
+    if (np.isfinite(target.low) | np.isfinite(target.high)).any():
         raise ValueError("HMC needs unbounded coordinates: transform them, or return -inf outside.")
     if (needed := 2 * target_ess * target.size) > MOST_STORED:
         raise ValueError(

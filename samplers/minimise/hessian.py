@@ -143,7 +143,7 @@ def _widen(probe: _Probe, errors: np.ndarray, narrow: _Columns) -> tuple[np.ndar
         long = np.where(rise < 0.5, long, steps[rows])
         middle = np.where(short == 0, long / 8, np.sqrt(short * long))
         steps[rows] = np.where(found, steps[rows], np.where(np.isinf(long), 8 * short, middle))
-    # Each width comes from the rise; correlations from gradients far enough apart to span many kinks.
+    # Widths come from the rise; correlations from gradients far enough apart to span many kinks.
     matrix, farther = narrow.matrix.copy(), probe(8 * steps, rows).matrix
     wide = wide._replace(matrix=np.where(np.isfinite(farther), farther, wide.matrix))
     matrix[:, rows], matrix[rows] = wide.matrix.T, wide.matrix
