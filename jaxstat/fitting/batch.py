@@ -2,12 +2,13 @@
 
 import operator
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from jaxstat.fitting.errors import ValueMap, undetermined
-from jaxstat.fitting.intervals import SIDES, read_request
+from jaxstat.fitting.intervals import NEAR, SIDES, read_request
 from jaxstat.fitting.result import Fit
 from jaxstat.fitting.sandwich import sandwiched
 from jaxstat.model import Model
@@ -15,6 +16,7 @@ from jaxstat.model.datasets import Datasets
 from jaxstat.model.names import Named, read_only
 from jaxstat.model.views import View, bounded_view
 from jaxstat.results import ONE_SIGMA, Interval, Result
+from jaxstat.results.base import warn
 from jaxstat.results.table import MOST_ROWS, Table, rounded
 from samplers import Family
 from samplers.minimise import Minima, Search, minimise, profile_many
@@ -141,7 +143,7 @@ class FitBatch(Result):
         batched = (
             matches.size and not self.model._notes.weighted and len(minima.errors) <= MOST_DENSE
         )
-        rivalled = minima.runner_up < minima.value + rise
+        rivalled = (minima.runner_up < minima.value + rise + NEAR) | minima.absent.any(axis=1)
         alone = self.valid & (rivalled | (not batched))
         members = np.flatnonzero(self.valid & ~alone)
         for first in range(0, len(members), _MEMBERS_AT_ONCE):
@@ -154,14 +156,22 @@ class FitBatch(Result):
             alone |= ends[1] - ends[0] >= period
             ends = bounds[0] + (ends - bounds[0]) % period
 
-        pieces = {}
+        pieces, failures = {}, {}
         for member in np.flatnonzero(alone).tolist():
             fit = self[member]
-            if rivalled[member]:
-                fit = Fit(fit._view, minimise(fit._view.target, trust_start=False), False)
-            one = fit.interval(elements.names[position], level=level, kind=kind)
+            try:
+                if rivalled[member]:
+                    target = replace(fit._view.target, start=minima.x[member])
+                    fit = Fit(fit._view, minimise(target, trust_start=False), False)
+                one = fit.interval(elements.names[position], level=level, kind=kind)
+            except ValueError as error:
+                ends[:, member], flags[:, member], failures[member] = np.nan, False, error
+                continue
             ends[:, member], flags[:, member] = tuple(one), (one.low_at_bound, one.high_at_bound)
             pieces[member] = one.segments
+        if failures:
+            first, cause = next(iter(failures.items()))
+            warn(f"{len(failures)} members have no interval, and get NaN. Member {first}: {cause}")
         return *ends, *flags, pieces
 
     def _failure(self, index: int, view: View) -> str | None:

@@ -15,8 +15,9 @@ from jaxstat.results import Interval
 from jaxstat.results.base import warn
 from jaxstat.results.interval import check_request
 from samplers.minimise import BetterMinimum, Minimum, Quantity, Search, profile_range, refine
-from samplers.minimise.profile import End
+from samplers.minimise.profile import End, follow_branches
 
+NEAR = 10.0  # In ln L: a minimum this far above an interval can still lead to a lower branch.
 SIDES = {"two-sided": (-1, 1), "upper": (1,), "lower": (-1,)}
 
 
@@ -54,6 +55,18 @@ def profile_interval(
         try:
             rivals = [refine(target, o.x) for o in search.others if o.value < best.value + rise]
             pieces = _merged([ends_around(minimum) for minimum in (best, *rivals)])
+            if (
+                _may_branch(search, rise)
+                and not period
+                and isinstance(which := _coordinate(view, best, position), int)
+            ):
+                outer = [pieces[0][0], pieces[-1][1]]
+                for side in sides:
+                    outer[side > 0] = follow_branches(
+                        target, best, which, rise, side, outer[side > 0]
+                    )
+                pieces[0] = outer[0], pieces[0][1]
+                pieces[-1] = pieces[-1][0], outer[1]
             break
         except BetterMinimum as better:
             best = refine(target, better.x)
@@ -72,6 +85,13 @@ def profile_interval(
     segments = [(lower.position, upper.position) for lower, upper in pieces]
     at_bounds = pieces[0][0].at_bound, pieces[-1][1].at_bound
     return Interval.of(segments, level, kind, at_bounds, (low, high) if period else None)
+
+
+def _may_branch(search: Search, rise: float) -> bool:
+    """Whether a global search saw signs that the other parameters have rival best values."""
+    curvature, ceiling = search.best.curvature, search.best.value + rise + NEAR
+    dropped = curvature is not None and bool(curvature.absent.any())
+    return search.starts > 1 and (dropped or any(o.value < ceiling for o in search.others))
 
 
 def _merged(pieces: list[tuple[End, End]]) -> list[tuple[End, End]]:

@@ -43,6 +43,9 @@ def _clean_sequence(items: list[Any] | tuple[Any, ...], where: str) -> Any:
     """Numbers make an array, and so does a list of like arrays. All else stays a container."""
     if all(item is None or isinstance(item, numbers.Number | np.generic) for item in items):
         return as_array(items, where)
+    masked = isinstance(items, list) and any(map(np.ma.is_masked, items))
+    if masked and all(isinstance(i, np.ndarray) and i.shape == items[0].shape for i in items):
+        return clean(np.ma.stack(items), where)
     parts = [clean(item, f"{where}[{index}]") for index, item in enumerate(items)]
     if all(isinstance(part, np.ndarray) and part.shape == parts[0].shape for part in parts):
         alike = len({part.dtype for part in parts}) == 1

@@ -101,12 +101,17 @@ def _lengths(own: Any, given: Any, where: str) -> list[tuple[str, int]]:
         ]
     if not isinstance(own, np.ndarray):
         raise TypeError(
-            f"{where} must be laid out like the model's data, with one more axis on each array."
+            f"{where} must be laid out like the model's data: stack the datasets, entry by entry."
+        )
+    if isinstance(given, dict):
+        raise TypeError(
+            f"{where} is a table, whose rows or columns could be the datasets. "
+            "Pass .to_numpy(), with a row for each."
         )
     if not isinstance(given, np.ndarray):
         raise ValueError(
-            f"{where} must be one array, but its datasets are of unequal length. Pad events "
-            "to one length, with weight 0, in js.Events(values, weights)."
+            f"{where} must be one array, but its datasets are of unequal length. Pad them: "
+            "bins in a masked array, or events with weight 0 in js.Events(values, weights)."
         )
     if given.ndim != own.ndim + 1:
         raise ValueError(

@@ -207,10 +207,12 @@ class Model:
         if not self._notes.integrates:
             return self._mode.refinement
         exact = float(self._evaluate(p, self._device_data, FINEST))
+        if exact == -math.inf:
+            return self._mode.refinement
         for refinement in range(self._mode.refinement, FINEST):
             error = abs(float(self._evaluate(p, self._device_data, refinement)) - exact)
             # At the last, settle for an error in the total that is small beside its noise.
-            if not error > (1e-4 if refinement < FINEST - 1 else 0.02 * math.sqrt(1 + abs(exact))):
+            if error <= (1e-4 if refinement < FINEST - 1 else 0.02 * math.sqrt(1 + abs(exact))):
                 return refinement
         return FINEST
 

@@ -81,7 +81,7 @@ class View:
             f"The {self._culprit} is -inf everywhere it was tried: at "
             f"{self.describe(self.target.start)} and over the parameters' ranges. Check that the "
             "model can produce the data (no counts where the rate is zero, and nothing infinite), "
-            "or pass start= with an allowed point."
+            "or give a start= that is allowed."
         )
 
     def in_mode(self, **changes: Any) -> "View":

@@ -2,75 +2,29 @@
 
 All members go through one compiled fit. The few that it leaves in doubt go through it again from
 more starts, and any still in doubt through the minimiser of single targets, with all its retries.
+The weakest members are also searched broadly, for as long as that finds other minima.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from samplers.family import Family
 from samplers.minimise.descent import Status, unpack
-from samplers.minimise.hessian import Curvature, measure
+from samplers.minimise.hessian import measure
 from samplers.minimise.lanes import MOST_FALL, Fitted, Plan, descent_kernel, fit_kernel
-from samplers.minimise.local import Minimum, curvature_at, refine
+from samplers.minimise.local import curvature_at, refine
+from samplers.minimise.minima import Minima
 from samplers.minimise.scaling import MOST_DENSE
 from samplers.minimise.search import MOST_REPORTED, Search, minimise, spread_starts
 from samplers.runtime import Verdict, run
 from samplers.target import NaNError, NoSupportError, Target
 
-_SPREAD_STARTS = 16
+_SPREAD_STARTS, _LEARNT_STARTS = 32, 64
+_CLOSE = 3.0  # In the value: a minimum this close to the best could have beaten it.
 _BLOCK_WORK = 2e9  # Numbers read in a block.
-
-
-@dataclass(frozen=True)
-class Minima:
-    """The fields of a `Minimum` and its `Curvature`, with a leading axis."""
-
-    x: np.ndarray
-    value: np.ndarray
-    converged: np.ndarray
-    held: np.ndarray
-    covariance: np.ndarray
-    degenerate: np.ndarray
-    absent: np.ndarray
-    rough: np.ndarray
-    runner_up: np.ndarray  # The value of the next best minimum that was met.
-    errors: np.ndarray  # Rough ones, which all members share.
-    failures: dict[int, ValueError | None]  # Why a member has no minimum; None for NaN in it.
-
-    @classmethod
-    def empty(cls, count: int, errors: np.ndarray) -> "Minima":
-        shape = (count, errors.size)
-        held, degenerate, absent = np.zeros((3, *shape), bool)
-        converged, rough = np.zeros((2, count), bool)
-        x, covariance = np.full(shape, np.nan), np.zeros((*shape, errors.size))
-        value, runner_up = np.full(count, np.nan), np.full(count, np.inf)
-        return cls(
-            x, value, converged, held, covariance, degenerate, absent, rough, runner_up, errors, {}
-        )
-
-    def inverses(self, members: Any) -> np.ndarray:
-        """The covariances, with a guess for each coordinate that they leave out."""
-        covariance = self.covariance[members]
-        missing = np.diagonal(covariance, 0, -2, -1) == 0
-        return (
-            covariance + np.diag(self.errors**2) * (missing | self.degenerate[members])[..., None]
-        )
-
-    def __getitem__(self, i: int) -> Minimum:
-        curvature = Curvature(
-            self.covariance[i], self.degenerate[i], self.absent[i], None, bool(self.rough[i])
-        )
-        return Minimum(
-            self.x[i],
-            float(self.value[i]),
-            bool(self.converged[i]),
-            self.held[i],
-            curvature,
-            self.inverses(i),
-        )
 
 
 def compile_many(family: Family) -> None:
@@ -119,11 +73,11 @@ class _Batch:
             (o.x, vague, np.inf if o.value < best.value + 25 else 50.0) for o in search.others
         ]
         self.plan = _plan(self.target, starts, steps, sides)
-        starts = [(x, guess, np.inf) for x, guess, _ in starts]
-        starts += [(x, vague, np.inf) for x in spread_starts(self.target, _SPREAD_STARTS)]
-        self.wider = _plan(self.target, starts, steps, 2)._replace(radius=np.float64(0.03))
-        if sides == 1:
-            self.wider = self.wider._replace(steps=100 * steps)
+        spread = [self.target.start, *spread_starts(self.target, _SPREAD_STARTS)]
+        self.wide_starts = [(x, guess, np.inf) for x, guess, _ in starts]
+        self.wide_starts += [(x, vague, np.inf) for x in spread]
+        self.wide_steps = steps * (100 if sides == 1 else 1)
+        self.wider, self.learnt = self._wide_plan([]), False
 
     def init(self) -> int:
         return 0
@@ -131,13 +85,14 @@ class _Batch:
     def block(self, done: int) -> int:
         size = int(np.clip(_BLOCK_WORK / (30 * self.target.work), 2, 2**15)) if self.batched else 1
         members = np.arange(done, min(done + size, self.family.count))
-        if self.batched:
-            doubtful, status = self._fit(members, self.plan)
-            blocked = status == Status.BLOCKED
-            left = self._fit(doubtful[~blocked], self.wider)[0]
-            self._fit_against_walls(doubtful[blocked])
-        for member in left if self.batched else members:
-            self._fit_alone(int(member))
+        if not self.batched:
+            self._fit_alone(done)
+            return done + 1
+        doubtful, status = self._fit(members, self.plan)
+        blocked = status == Status.BLOCKED
+        self._fit_against_walls(doubtful[blocked])
+        self._search(doubtful[~blocked])
+        self._search_weakest(np.setdiff1d(members, doubtful, assume_unique=True), first=not done)
         return done + len(members)
 
     def adapt(self, done: int) -> int:
@@ -146,6 +101,51 @@ class _Batch:
     def verdict(self, done: int) -> Verdict:
         count = self.family.count
         return Verdict(done == count, done / count, self.target.tally["evaluations"])
+
+    def _wide_plan(self, learnt: list[tuple[np.ndarray, np.ndarray, float]]) -> Plan:
+        plan = _plan(self.target, self.wide_starts + learnt, self.wide_steps, 2)
+        return plan._replace(radius=np.float64(0.03))
+
+    def _search(self, members: np.ndarray) -> np.ndarray:
+        """Fit members from many starts, and alone if need be. Returns those with close rivals."""
+        minima, before = self.minima, self.minima.value[members]
+        self._fit_each(self._fit(members, self.wider)[0])
+        rivalled = (minima.gap[members] < _CLOSE) | (minima.value[members] < before - 1e-3)
+        if rivalled.any() and not self.learnt:
+            self._learn_starts()
+            self._fit_each(self._fit(members, self.wider)[0])
+        return members[rivalled]
+
+    def _search_weakest(self, members: np.ndarray, first: bool) -> None:
+        """Search members from the weakest on, until a whole group has no close rivals.
+
+        A weak signal is one whose height is few errors from its bound, and there noise can beat it.
+        """
+        x, target = self.minima.x[members], self.target
+        room = np.minimum(x - target.low, target.high - x)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            margins = (room**2 / np.diagonal(self.minima.covariance, 0, 1, 2)[members]).min(axis=1)
+        # Members on a bound are mixed in with those near one.
+        margins = np.where(margins > 0, margins, members % 97 / 10)
+        order, size = members[np.argsort(margins)], 16 if first else 4
+        while order.size and self._search(np.sort(order[:size])).size:
+            order, size = order[size:], min(max(4 * size, 64), 512)
+
+    def _learn_starts(self) -> None:
+        """Add the minima of other members to the starts: they mark where rivals tend to lie."""
+        minima, self.learnt = self.minima, True
+        members = np.flatnonzero(np.isfinite(minima.value))[:256]
+        self._fit_each(self._fit(members, self.wider)[0])
+        members = members[minima.converged[members] & ~minima.degenerate[members].any(axis=1)]
+        if members.size:
+            chosen = _far_apart(minima.x[members], _LEARNT_STARTS)
+            self.wider = self._wide_plan(
+                [(minima.x[i], minima.inverses(i), np.inf) for i in members[chosen]]
+            )
+
+    def _fit_each(self, members: np.ndarray) -> None:
+        for member in members.tolist():
+            self._fit_alone(member)
 
     def _fit(self, members: np.ndarray, plan: Plan) -> tuple[np.ndarray, np.ndarray]:
         """Fit and record members. Returns those in doubt, and how their descents ended."""
@@ -169,12 +169,17 @@ class _Batch:
         sound &= last_try | ~absent.any(axis=1)
 
         minima, reached = self.minima, np.isfinite(found.value)
-        part = slice(members[0], members[-1] + 1) if plan is self.plan else members
-        minima.x[part] = np.where(reached[:, None], found.x, np.nan)
-        minima.value[part] = np.where(reached, found.value, np.nan)
-        minima.converged[part], minima.held[part] = sound, held
-        minima.covariance[part], minima.runner_up[part] = found.covariance, found.runner_up
-        minima.degenerate[part] = minima.absent[part] = absent
+        part: Any = slice(members[0], members[-1] + 1) if plan is self.plan else members
+        new: Any = slice(None)
+        minima.runner_up[part], minima.gap[part] = found.runner_up, found.gap
+        if last_try:  # A sound fit stands unless the search beats it.
+            new = ~minima.converged[members] | (found.value < minima.value[members] - 1e-5)
+            part, sound = members[new], sound | ~new
+        minima.x[part] = np.where(reached[:, None], found.x, np.nan)[new]
+        minima.value[part] = np.where(reached, found.value, np.nan)[new]
+        minima.converged[part], minima.held[part] = sound[new], held[new]
+        minima.covariance[part] = found.covariance[new]
+        minima.degenerate[part] = minima.absent[part] = absent[new]
         if last_try and (lost := ~reached & np.isnan(found.first_value)).any():
             lost[lost] = self.family.has_nan(members[lost])
             minima.failures.update(dict.fromkeys(members[lost].tolist()))
@@ -217,20 +222,30 @@ class _Batch:
     def _fit_alone(self, member: int) -> None:
         target, minima = self.family.member(member), self.minima
         try:
+            found = None
             if np.isfinite(minima.value[member]):
-                found = refine(target, minima.x[member].copy())
-            else:
-                found = minimise(replace(target, start=self.start), trust_start=False).best
+                x = minima.x[member].copy()
+                found = refine(replace(target, scale=np.fmax(target.scale, 1e-3 * np.abs(x))), x)
+            if found is None or not found.converged:
+                searched = minimise(replace(target, start=self.start), trust_start=False).best
+                found = searched if found is None or searched.value < found.value + 1e-6 else found
         except (NaNError, NoSupportError) as error:
             minima.failures[member] = None if target.guard_nan and not self.batched else error
             minima.x[member] = minima.value[member] = np.nan
             minima.converged[member] = False
             return
-        curvature = curvature_at(target, found)
-        for name in ("x", "value", "converged", "held"):
-            getattr(minima, name)[member] = getattr(found, name)
-        for name in ("covariance", "degenerate", "absent", "rough"):
-            getattr(minima, name)[member] = getattr(curvature, name)
+        minima[member] = found._replace(curvature=curvature_at(target, found))
+
+
+def _far_apart(points: np.ndarray, most: int) -> list[np.intp]:
+    """The most central row, and then each the farthest from those before it."""
+    points = points / (points.std(axis=0) + 1e-300)
+    chosen = [np.argmin(np.linalg.norm(points - np.median(points, axis=0), axis=1))]
+    distances = np.full(len(points), np.inf)
+    while len(chosen) < min(most, len(points)):
+        distances = np.minimum(distances, np.linalg.norm(points - points[chosen[-1]], axis=1))
+        chosen.append(np.argmax(distances))
+    return chosen
 
 
 def _plan(
@@ -240,7 +255,9 @@ def _plan(
     sides: int,
 ) -> Plan:
     """Padded to one size, so that every plan runs on one program."""
-    padded = starts + starts[:1] * (1 + MOST_REPORTED + _SPREAD_STARTS - len(starts))
+    padded = starts + starts[:1] * (
+        1 + MOST_REPORTED + 1 + _SPREAD_STARTS + _LEARNT_STARTS - len(starts)
+    )
     points, inverses, margins = map(np.array, zip(*padded, strict=True))
     return Plan(
         np.int32(len(starts)), points, inverses, margins, np.float64(1),

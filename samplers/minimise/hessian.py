@@ -116,7 +116,7 @@ def _settle(probe: _Probe, guess: np.ndarray, tries: int) -> tuple[np.ndarray, _
         curved[rows] |= diagonal > 0
         # No change at all may mean too short a step; nothing usable means too long a one.
         measured = np.where(np.isnan(diagonal), 1e-3 * errors[rows], diagonal**-0.5)
-        ratio = np.where(diagonal == 0, 1e3 if attempt < 4 else 1, measured / errors[rows])
+        ratio = np.where(diagonal == 0, 1e3 if attempt < 7 else 1, measured / errors[rows])
         errors[rows] *= ratio
         rows = rows[(ratio > 30) | (ratio < 1 / 30)]
         if not rows.size or attempt == tries:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from samplers.minimise.descent import Descent, Status, descent_loop, pack
-from samplers.minimise.directions import BFGS
+from samplers.minimise.directions import BFGS, pressed
 from samplers.target import Density
 
 TOLERANCE = 1e-7  # On the fall still to come, as BFGS sees it.
@@ -37,6 +37,7 @@ class Fitted(NamedTuple):
     evaluations: Any
     first_value: Any  # At the first start.
     runner_up: Any  # The value of the next best minimum.
+    gap: Any  # The least difference in value between two minima that are not mirror images.
     fall: Any  # Still to come, by the Hessian; NaN unless that is positive definite.
     inflation: Any  # The largest ratio of a variance to its value with all else held.
     x: Any
@@ -44,8 +45,8 @@ class Fitted(NamedTuple):
 
     @classmethod
     def of(cls, rows: Any, size: int) -> "Fitted":
-        matrices = rows[:, 7 + size :].reshape(len(rows), size, size)
-        return cls(*rows[:, :7].T, rows[:, 7 : 7 + size], matrices)  # type: ignore[call-arg]
+        matrices = rows[:, 8 + size :].reshape(len(rows), size, size)
+        return cls(*rows[:, :8].T, rows[:, 8 : 8 + size], matrices)  # type: ignore[call-arg]
 
 
 def fit_kernel(density: Density, plan: Plan) -> Callable[[Any], jax.Array]:
@@ -53,8 +54,8 @@ def fit_kernel(density: Density, plan: Plan) -> Callable[[Any], jax.Array]:
     objective = jax.value_and_grad(lambda x: -density(x)[0])
     size = plan.low.size
 
-    def attempt(index: jax.Array, carry: tuple[Descent, jax.Array]) -> tuple[Descent, jax.Array]:
-        best, runner_up = carry
+    def attempt(index: jax.Array, carry: tuple[Any, ...]) -> tuple[Any, ...]:
+        best, runner_up, gap = carry
         start, inverse, margin = (
             _row(a, index) for a in (plan.starts, plan.inverses, plan.margins)
         )
@@ -73,20 +74,44 @@ def fit_kernel(density: Density, plan: Plan) -> Callable[[Any], jax.Array]:
             evaluations=best.evaluations + end.evaluations,
             first_value=jnp.where(index == 0, end.first_value, best.first_value),
         )
-        return kept, jnp.minimum(runner_up, other)
+        difference = jnp.abs(end.value - best.value)
+        distinct = (end.status == Status.CONVERGED) & (difference > 1e-3)
+        # A gap to a minimum that has since been beaten by far says nothing about the best.
+        gap = jnp.where(
+            better & distinct, difference, jnp.where(distinct, jnp.minimum(gap, difference), gap)
+        )
+        return kept, jnp.minimum(runner_up, other), gap
 
     def lane(_: Any) -> jax.Array:
         zero, still = jnp.zeros(()), jnp.zeros(size)
         nothing = Descent(still, zero + jnp.inf, still, still, zero, zero, zero + jnp.inf)
-        best, runner_up = jax.lax.fori_loop(0, plan.count, attempt, (nothing, zero + jnp.inf))
+        first = (nothing, zero + jnp.inf, zero + jnp.inf)
+        best, runner_up, gap = jax.lax.fori_loop(0, plan.count, attempt, first)
         free = (plan.low < best.x) & (best.x < plan.high)
-        covariance, inflation = _invert(_hessian(objective, best, plan), free)
+        hessian = _hessian(objective, best, plan)
+        covariance, inflation = _invert(hessian, free)
         newton = (covariance * jnp.where(free, best.gradient, 0)).sum(axis=1)
         fall = 0.5 * (newton * jnp.where(free, best.gradient, 0)).sum()
+        # A coordinate on a bound may yet want to leave it.
+        leaving = (
+            ~free & ~pressed(best.x, best.gradient, plan.low, plan.high) & (best.gradient != 0)
+        )
+        fall += jnp.where(
+            leaving, 0.5 * best.gradient**2 / jnp.maximum(hessian.diagonal(), 0), 0
+        ).sum()
         x = jnp.where(fall < MOST_FALL, jnp.clip(best.x - newton, plan.low, plan.high), best.x)
         value = best.value - jnp.where(fall < MOST_FALL, fall, 0)
         evaluations = best.evaluations + plan.sides * size
-        scalars = [value, best.status, evaluations, best.first_value, runner_up, fall, inflation]
+        scalars = [
+            value,
+            best.status,
+            evaluations,
+            best.first_value,
+            runner_up,
+            gap,
+            fall,
+            inflation,
+        ]
         return jnp.concatenate([jnp.stack(scalars), x, covariance.ravel()])
 
     return lane

@@ -9,11 +9,12 @@ import jax
 import numpy as np
 
 from samplers.family import Family
-from samplers.minimise.batch import Minima
 from samplers.minimise.crossing import Ends, Points, find_crossings
 from samplers.minimise.descent import Descent, Status, descend, unpack
 from samplers.minimise.lanes import descent_kernel
 from samplers.minimise.local import Minimum, refine
+from samplers.minimise.minima import Minima
+from samplers.minimise.search import minimise
 from samplers.target import Target, check_defined, is_usable
 
 _TOLERANCE = 1e-7
@@ -70,6 +71,26 @@ def profile_range(
         if lane in profile.refused:  # A wall of NaN within the range borders the answer.
             check_defined(*profile.refused[lane])
     return [End(*end) for end in zip(*(field.tolist() for field in ends[:3]), strict=True)]
+
+
+def follow_branches(
+    target: Target, best: Minimum, which: int, rise: float, side: int, end: End
+) -> End:
+    """Search globally at the end of a range, and carry on along any lower branch found there."""
+    fixed = np.arange(target.size) == which
+    for _ in range(8):
+        if end.at_bound:
+            break
+        low, high = (np.where(fixed, end.position, bound) for bound in (target.low, target.high))
+        found = minimise(replace(target, low=low, high=high, start=best.x), trust_start=False).best
+        if found.value > best.value + rise - 1e-3:
+            break
+        guess = fixed * best.errors**2
+        inverse = found.inverse + (np.diag(guess) if found.inverse.ndim == 2 else guess)
+        (end,) = profile_range(
+            target, found._replace(inverse=inverse), which, best.value, rise, (side,)
+        )
+    return end
 
 
 def profile_many(

@@ -258,3 +258,37 @@ def test_ctrl_c_keeps_the_fits_made(model, monkeypatch, capsys):
     assert batch.valid[:1000].all()
     assert not batch.valid[-1000:].any()
     assert "fit_many" in capsys.readouterr().err
+
+
+def test_weak_peaks_are_fitted_globally():
+    x = np.linspace(0, 10, 50)
+
+    def expected(p, xp=jnp):
+        return p["b"] + p["s"] * xp.exp(-0.5 * ((x - p["m"]) / 0.3) ** 2)
+
+    truth = {"b": 20.0, "s": 4.0, "m": 5.0}
+    parameters = {"b": js.Free(10, 0), "s": js.Free(1, 0), "m": js.Uniform(0, 10)}
+    own = {"n": expected(truth | {"s": 40}, np)}
+    model = js.Model.from_distributions(
+        lambda p, d: {"n": js.Poisson(expected(p))}, parameters, own
+    )
+    toys = model.simulate(truth, 300, seed=0)
+    batch = js.fit_many(model, toys)
+    singles = [js.fit(model.with_data(member(toys, i))) for i in range(300)]
+    assert batch.log_likelihood == pytest.approx([fit.log_likelihood for fit in singles], abs=1e-3)
+    limits = js.fit_many(model, {"n": toys["n"][:20]}).interval("s", level=0.95, kind="upper").high
+    for i, limit in enumerate(limits):
+        held = js.fit(model.with_data(member(toys, i)).fix(s=limit))
+        assert 2 * (singles[i].log_likelihood - held.log_likelihood) == pytest.approx(
+            2.7055, abs=5e-3
+        )
+
+
+def test_members_leave_the_bound_that_placeholder_data_lie_on():
+    model = js.Model(
+        lambda p, d: normal(d["y"], p["f"], d["e"]), {"f": js.Free(1, 0)}, {"y": -1.0, "e": 1.0}
+    )
+    units = 10.0 ** np.arange(-12, 13, 3)
+    batch = js.fit_many(model, {"y": 15 * units, "e": units})
+    assert batch.values["f"] / units == pytest.approx(15, rel=1e-5)
+    assert batch.errors["f"] / units == pytest.approx(1, rel=1e-3)

@@ -136,3 +136,19 @@ def test_very_many_events(shifted):
     count = weights.sum()
     assert fit.values == pytest.approx({"n": count, "m": np.average(x, weights=weights)})
     assert fit.errors == pytest.approx({"n": count**0.5, "m": count**-0.5}, rel=1e-5)
+
+
+def test_a_line_between_all_nodes_is_an_error():
+    def build(total):
+        def observe(p, d):
+            def intensity(x):
+                return p["n"] * jnp.exp(js.Normal(3.3, 1e-6).log_prob(x)) + 7
+
+            return {"x": js.PoissonProcess(intensity, 0, 10, total=p["n"] + 70 if total else None)}
+
+        return js.Model.from_distributions(observe, {"n": js.Uniform(0, 1000)}, {"x": [3.3, 5]})
+
+    with pytest.raises(ValueError, match="too sharp"):
+        js.fit(build(total=False))
+    with pytest.raises(ValueError, match="its total is 100"):
+        build(total=True).simulate({"n": 30}, 1)

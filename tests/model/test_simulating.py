@@ -148,6 +148,8 @@ def test_a_bad_observe(observe, message):
 def test_toys_where_the_model_is_undefined():
     with pytest.raises(ValueError, match=r"data\['n'\] cannot be drawn"):
         counting().simulate({"s": -9}, 3)
+    with pytest.raises(ValueError, match="need 8,000 GB"):
+        counting().simulate({"s": 1}, 10**12)
     with pytest.raises(ValueError, match="n is 0"):
         counting().simulate({"s": 1}, 0)
 
@@ -201,7 +203,7 @@ def test_masked_entries_reach_no_gradient(way):
 
 
 def test_toys_keep_the_mask():
-    model = MASKED["distributions"](np.array([1, np.nan, 3])).with_data({"x": [1, 1, 1]})
+    model = MASKED["distributions"](np.array([1, np.nan, 3]))
     toys = model.simulate({"m": 0}, 5, seed=0)
     assert toys["y"].mask.tolist() == [[False, True, False]] * 5
     assert js.fit_many(model, toys).values["m"] == pytest.approx(toys["y"].mean(axis=1).data)

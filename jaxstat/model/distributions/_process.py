@@ -105,7 +105,7 @@ class PoissonProcess:
         low, high = as_real(low, "PoissonProcess: low"), as_real(high, "PoissonProcess: high")
         require_order("PoissonProcess", low, high)
         self.low, self.high = namespace(low, high).broadcast_arrays(low, high)
-        self.intensity, self._total = intensity, total
+        self.intensity, self.given_total = intensity, total
         if self.low.ndim > 1 or np.shape(total) != ():
             raise ValueError("PoissonProcess: low and high must be flat, and total one number.")
         endless = not is_traced(low, high) and not np.isfinite(high - low).all()
@@ -118,8 +118,8 @@ class PoissonProcess:
     @property
     def total(self) -> Array:
         """The expected number of events."""
-        if self._total is not None:
-            return jnp.asarray(self._total, float)
+        if self.given_total is not None:
+            return jnp.asarray(self.given_total, float)
         trace = tracing.current()
         trace.notes.integrates = True
         nodes, weights = quadrature(self.low, self.high, trace.mode.refinement)
@@ -171,6 +171,11 @@ class PoissonProcess:
             )
             values = jnp.where(real.reshape(-1, *[1] * self.low.ndim), values, inside)
         stray = jnp.where(((values < self.low) | (values > self.high)).any(), jnp.nan, 0)
+
+        if self.given_total is None and trace.mode.refinement == tracing.FINEST:
+            # A line that falls between all nodes shows only in the events that lie on it.
+            seen = self.rates(quadrature(self.low, self.high, tracing.FINEST)[0]).max()
+            stray += jnp.where(self.rates(values).max() > 4 * seen, jnp.nan, 0)
 
         weighted = getattr(events, "weighted", False)
         trace.notes.weighted |= weighted

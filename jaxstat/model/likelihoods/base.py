@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from jaxstat.model.distributions import require_inside
+from jaxstat.model.likelihoods.scatter import require_room
 from jaxstat.model.snapshot import Snapshot, signature
 from jaxstat.model.tracing import Mode, Notes
 from samplers.runtime import Batcher, current_device
@@ -146,13 +147,15 @@ class FunctionLikelihood:
             width = device.width(
                 graph.cost()[0], None if device.accelerator else 256 // (size + 1) + 1
             )
-            self._programs[key] = Batcher(
+            batcher = Batcher(
                 lambda *shared: lanewise(graph.bind({}, *shared)),
                 width,
                 2**16 // (size + 1),
                 quick=False,
             )
+            self._programs[key] = batcher, size
+        require_room(count, self._programs[key][1])
         bits = rng.integers(2**32, size=(count, 2), dtype=np.uint32)
         return jax.tree.map(
-            np.array, self._programs[key]((bits, points), *jax.device_put((p, data)))
+            np.array, self._programs[key][0]((bits, points), *jax.device_put((p, data)))
         )

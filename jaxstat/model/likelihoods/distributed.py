@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxstat.model.distributions import Distribution, Events, PoissonProcess, quadrature
 from jaxstat.model.likelihoods.base import FunctionLikelihood
-from jaxstat.model.likelihoods.scatter import pad_events, scatter_events
+from jaxstat.model.likelihoods.scatter import pad_events, require_room, scatter_events
 from jaxstat.model.names import UnknownName
 from jaxstat.model.snapshot import Snapshot, signature
 from jaxstat.model.tracing import Masked, Mode, Notes
@@ -28,6 +28,7 @@ class _Bounds(NamedTuple):
 
     low: Any
     high: Any
+    total: Any  # If the user gave one.
 
 
 class DistributionLikelihood(FunctionLikelihood):
@@ -57,6 +58,7 @@ class DistributionLikelihood(FunctionLikelihood):
             if isinstance(distribution, _Bounds):
                 toys[key] = self._scatter(key, distribution, p, data, count, rng)
             else:
+                distribution = _filled(distribution, data[key])
                 drawn = draw_many(
                     distribution, _plain(data[key]).shape, count, rng, f"data[{key!r}]"
                 )
@@ -89,7 +91,7 @@ class DistributionLikelihood(FunctionLikelihood):
         for key, distribution in self._distributions(p, data).items():
             if isinstance(distribution, _Bounds):
                 _require_finite(key, distribution)
-                nodes, weights = quadrature(*distribution, mode.refinement)
+                nodes, weights = quadrature(distribution.low, distribution.high, mode.refinement)
                 expected[key] = Events.unweighted(nodes, weights * self._rates(key, p, data)(nodes))
             else:
                 mean = expectation(distribution, _plain(data[key]).shape)
@@ -123,7 +125,7 @@ class DistributionLikelihood(FunctionLikelihood):
 
     def _describe(self, p: Any, data: Any) -> OrderedDict[Any, Any]:
         return OrderedDict(
-            (key, _Bounds(d.low, d.high) if isinstance(d, PoissonProcess) else d)
+            (key, _Bounds(d.low, d.high, d.given_total) if isinstance(d, PoissonProcess) else d)
             for key, d in self._observed(p, data).items()
         )
 
@@ -185,6 +187,7 @@ def draw_many(
     name: str,
 ) -> np.ndarray:
     """`count` draws of a shape, on all cores."""
+    require_room(count, math.prod(shape))
     rows = max(_DRAWS_AT_ONCE // max(math.prod(shape), 1), 1)
     streams = rng.spawn(-(-count // rows))
     draw = functools.partial(_draw, distribution, (min(rows, count), *shape), name)
@@ -209,9 +212,9 @@ def _draw(
 ) -> np.ndarray:
     try:
         return distribution.draw(rng, shape)
-    except ValueError as error:
+    except ValueError:
         raise ValueError(
-            f"{name} cannot be drawn from {distribution!r} ({error}). Choose values at which the "
+            f"{name} cannot be drawn from {distribution!r}. Choose values at which the "
             "model is defined."
         ) from None
 
@@ -229,6 +232,18 @@ def _require_finite(key: Any, window: _Bounds) -> None:
 
 def _plain(entry: Any) -> Any:
     return entry.values if isinstance(entry, Masked) else entry
+
+
+def _filled(distribution: Distribution, entry: Any) -> Distribution:
+    """With a harmless number for each argument that is NaN where the entry is masked."""
+    if not isinstance(entry, Masked):
+        return distribution
+    return jax.tree.map(
+        lambda a: (
+            np.where(entry.mask & np.isnan(a), 1.0, a) if np.shape(a) == entry.mask.shape else a
+        ),
+        distribution,
+    )
 
 
 def _masked_like(entry: Any, values: np.ndarray) -> np.ndarray:

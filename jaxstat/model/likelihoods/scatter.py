@@ -18,13 +18,14 @@ from samplers.runtime.device import parallel_map
 _CELLS = {1: 4096, 2: 160, 3: 40, 4: 16}  # Along each axis, by dimension; 2**16 in all at most.
 _SLOTS_PER_CELL = 32
 _EVENTS_AT_ONCE = 2**17
-_MOST_EVENTS = 2**31
+_MOST_NUMBERS = 2**31
 
 
 def scatter_events(
     rates: Callable[[np.ndarray], np.ndarray],
     low: np.ndarray,
     high: np.ndarray,
+    total: np.ndarray | None,
     count: int,
     rng: np.random.Generator,
     name: str,
@@ -45,9 +46,12 @@ def scatter_events(
     floors = (1 - margin) * functools.reduce(np.minimum, shifted)
     ceilings = (1 + margin) * functools.reduce(np.maximum, shifted)
     mean = float(np.mean(shifted, axis=0) @ volumes)
-    if count * mean > _MOST_EVENTS:
-        needed = count * mean * 9e-9 * low.size
-        raise ValueError(f"{count} toys of {name} need {needed:.0f} GB. Draw fewer at a time.")
+    require_room(count, mean * low.size)
+    if total is not None and total > 1.01 * (ceilings @ volumes):
+        raise ValueError(
+            f"The intensity of {name} adds up to {mean:.4g} on a grid, but its total is "
+            f"{float(total):.4g}. Correct the total or, if a line is so narrow, shrink the window."
+        )
 
     rows = max(int(_EVENTS_AT_ONCE / (mean + 1)), 1)
     sizes = [min(rows, count - done) for done in range(0, count, rows)]
@@ -109,6 +113,14 @@ class _Steps:
         rejected = unsure[rng.uniform(floors, ceilings) >= found]
         return np.delete(x, rejected, axis=0), np.diff(
             ends - np.searchsorted(rejected, ends), prepend=0
+        )
+
+
+def require_room(count: int, size: float) -> None:
+    """Refuse toys of `size` numbers each that could not be held."""
+    if count * size > _MOST_NUMBERS:
+        raise ValueError(
+            f"{count:,} toys need {count * size * 8e-9:,.0f} GB. Draw fewer at a time."
         )
 
 
