@@ -24,7 +24,7 @@ from samplers.target import NaNError, NoSupportError, Target
 
 _SPREAD_STARTS, _LEARNT_STARTS = 32, 64
 _CLOSE = 3.0  # In the value: a minimum this close to the best could have beaten it.
-_BLOCK_WORK = 2e9  # Numbers read in a block.
+_BLOCK_WORK = 8e9  # Numbers read in a block.
 
 
 def compile_many(family: Family) -> None:

@@ -70,8 +70,8 @@ def test_binomial_at_the_edges():
     assert np.isfinite(slope).all()
 
 
-RATE = np.array([0, 0.01, 3, 9.99, 10, 47.3, 1e4, 1e6, 1e8, 1e12])
-TRIALS = np.array([0, 5, 5, 1, 19, 20, 100, 1e4, 1e12, 1e12])
+RATE = np.array([0, 0.01, 3, 39.99, 40, 47.3, 1e4, 1e6, 1e8, 1e12])
+TRIALS = np.array([0, 5, 5, 1, 79, 80, 400, 1e4, 1e12, 1e12])
 CHANCE = np.array([0.5, 0, 1, 0.3, 0.5, 0.5, 0.87, 0.01, 3e-12, 0.3])
 each_kind = pytest.mark.parametrize(
     ("ours", "theirs"),

@@ -19,7 +19,7 @@ from ._base import Univariate
 from ._incomplete import beta_log_tails, gamma_log_tails
 from ._special import log_poisson, poisson_constant, poisson_kernel
 
-_LARGE_MEAN = 10.0  # Transformed rejection is exact from here up.
+_LARGE_MEAN = 40.0  # Transformed rejection is exact from 10 up, but slower below this.
 
 
 def _log_binomial(k: Values, trials: Values, p: Values) -> Array:
@@ -36,7 +36,7 @@ def _draw_by_inversion(
 
     def going(state: tuple[Array, ...]) -> Array:
         _, _, probability, remainder = state
-        return (remainder > 0) & (probability > precision().eps ** 2)
+        return (remainder > 0) & (probability > precision().eps ** 2 * first)
 
     def step(state: tuple[Array, ...]) -> tuple[Array, ...]:
         k, count, probability, remainder = state
