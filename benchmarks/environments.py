@@ -10,7 +10,7 @@ from benchmarks.paths import HERE, ROOT
 _OURS = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
 
 REQUIREMENTS = {
-    "main": [*_OURS, "numpyro", "arviz-stats", "iminuit", "numba"],
+    "main": [*_OURS, "numpyro", "arviz-stats", "iminuit", "numba", "emcee", "corner"],
     "nutpie": ["nutpie", "pymc", "numba", "arviz-stats", "jax"],  # JAX only checks the answers
     "gammapy": ["gammapy", "regions<0.12"],  # gammapy 2.1 fails to import with regions 0.13
 }

@@ -1,5 +1,7 @@
 """Coordinates that wrap."""
 
+from typing import Any
+
 import numpy as np
 
 
@@ -16,3 +18,10 @@ def unwrap(values: np.ndarray, period: np.ndarray) -> np.ndarray:
     unwrapped = values.copy()
     unwrapped[..., columns] -= period[columns] * np.round(turns - np.angle(mean) / (2 * np.pi))
     return unwrapped
+
+
+def nearest_turn(difference: Any, period: np.ndarray) -> Any:
+    """Differences, in NumPy or JAX, the short way round wherever `period` is not 0."""
+    if not np.any(period):
+        return difference
+    return difference - period * (difference / np.where(period, period, 1)).round()

@@ -6,9 +6,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import matplotlib
+import matplotlib.pyplot as plt
+import numpy as np
 import pytest
 
 from benchmarks.paths import data_file
+from jaxstat.results import Result
 from tests.support import published
 
 ROOT = Path(__file__).parent.parent
@@ -27,9 +31,11 @@ def python(*arguments, **variables):
 def test_importing_starts_no_backend_and_loads_nothing_heavy():
     # JAX refuses to change the number of devices once a backend has started.
     code = """
-import sys, jax, jaxstat
+import sys, jax
+from jaxstat import *
 jax.config.update("jax_num_cpu_devices", 3)
-print(len(jax.devices("cpu")), {"blackjax", "optax", "scipy", "tqdm"} & set(sys.modules))
+heavy = {"blackjax", "matplotlib", "optax", "scipy", "tqdm"}
+print(len(jax.devices("cpu")), heavy & set(sys.modules))
 """
     assert python("-c", code) == "3 set()"
 
@@ -64,6 +70,13 @@ def test_the_crab_example():
     assert "Posterior: converged" in output
 
 
+def test_the_comparison_example(tmp_path):
+    output = python("-W", "error", "examples/profile_or_marginal.py", tmp_path, MPLBACKEND="agg")
+    assert "for 'slope': they agree" in output
+    assert "for 'x': they differ" in output
+    assert len(list(tmp_path.glob("*.png"))) == 5
+
+
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 CODE = {
     page.name: re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
@@ -72,9 +85,10 @@ CODE = {
 
 
 @pytest.mark.parametrize("page", [page for page, blocks in CODE.items() if blocks])
-def test_the_code_in_the_docs_runs_without_warnings(page):
+def test_the_code_in_the_docs_runs_without_warnings(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    matplotlib.use("agg")
     names = {}
     exec("\n".join(CODE[page]), names)
-    assert all(
-        result.valid for result in names.values() if type(result).__name__ in ("Fit", "Posterior")
-    )
+    plt.close("all")
+    assert all(np.all(result.valid) for result in names.values() if isinstance(result, Result))

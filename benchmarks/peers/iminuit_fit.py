@@ -12,7 +12,7 @@ from benchmarks.tasks.fit import Found
 from benchmarks.worker import Record, timed
 
 
-def _minuit(cost: Cost, guess: Iterable[float], bounds: Iterable, strategy: int) -> Minuit:
+def new_minuit(cost: Cost, guess: Iterable[float], bounds: Iterable, strategy: int) -> Minuit:
     start = np.array(guess, float)
     minuit = Minuit(cost, start)
     minuit.errordef, minuit.strategy = Minuit.LIKELIHOOD, strategy
@@ -33,7 +33,7 @@ def fitter(
     guess = [start[parameter] for parameter in bounds]
 
     def fit() -> Found:
-        minuit = _minuit(cost, guess, bounds.values(), strategy)
+        minuit = new_minuit(cost, guess, bounds.values(), strategy)
         minuit.tol = tolerance
         minuit.migrad()
         if strategy == 0:  # the other strategies call it as needed
@@ -60,7 +60,9 @@ def loops(name: str, data: Record, answer: Record, example: np.ndarray) -> dict[
     current = [example]
 
     def fresh(strategy: int) -> Minuit:
-        return _minuit(lambda x: cost(x, current[0]), answer["truth"], answer["bounds"], strategy)
+        return new_minuit(
+            lambda x: cost(x, current[0]), answer["truth"], answer["bounds"], strategy
+        )
 
     steps = np.array(fresh(1).migrad().hesse().errors)
 

@@ -92,6 +92,22 @@ def peak(data: Record) -> ToyCost:
     return cost
 
 
+def triplet(data: Record) -> ToyCost:
+    x = data["x"]
+
+    @compiled
+    def cost(values: np.ndarray, counts: np.ndarray) -> float:
+        total = 0.0
+        for i in range(len(x)):
+            rate = values[9] * math.exp(-values[10] * x[i]) + values[11]
+            for k in range(0, 9, 3):
+                rate += values[k] * math.exp(-0.5 * ((x[i] - values[k + 1]) / values[k + 2]) ** 2)
+            total += rate - counts[i] * math.log(rate)
+        return total
+
+    return cost
+
+
 def counting(data: Record) -> ToyCost:
     signal, background, tau = data["signal"], data["background"], data["tau"]
 
@@ -162,5 +178,7 @@ def resonance(data: Record) -> ToyCost:
 
 
 COSTS = {cost.__name__: cost for cost in (crab_joint, decay, million_events)}
-TOY_COSTS = {cost.__name__: cost for cost in (peak, crab_toys, counting, line, ringdown, resonance)}
+TOY_COSTS = {
+    cost.__name__: cost for cost in (peak, triplet, crab_toys, counting, line, ringdown, resonance)
+}
 CONSTANTS = {"peak": log_factorials, "counting": log_factorials}

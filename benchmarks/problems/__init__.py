@@ -13,7 +13,17 @@ from typing import Any
 
 from benchmarks.paths import MissingData
 
-__all__ = ["BATCHES", "FITS", "HELD_OUT", "POSTERIORS", "TUNING", "MissingData", "find", "load"]
+__all__ = [
+    "BATCHES",
+    "FITS",
+    "HELD_OUT",
+    "POSTERIORS",
+    "SCANS",
+    "TUNING",
+    "MissingData",
+    "find",
+    "load",
+]
 
 POSTERIORS = {
     "crab": "crab:Hess",
@@ -45,7 +55,17 @@ BATCHES = {
     "million_events": "batches:MillionEvents",
     "peak_scaling": "batches:Peak",
 }
-_CLASSES = POSTERIORS | FITS | BATCHES
+SCANS = {
+    "peak_profile": "scans:PeakProfile",
+    "crab_profile": "scans:CrabProfile",
+    "ringdown_profile": "scans:RingdownProfile",
+    "triplet_surface": "scans:TripletSurface",
+    "ringdown_surface": "scans:RingdownSurface",
+    "peak_comparison": "scans:PeakComparison",
+    "ringdown_comparison": "scans:RingdownComparison",
+    "triplet_corner": "scans:TripletCorner",
+}
+_CLASSES = POSTERIORS | FITS | BATCHES | SCANS
 HELD_OUT = (
     "gp_pois_regr",
     "low_dim_gauss_mix",
@@ -55,6 +75,9 @@ HELD_OUT = (
     "ratings_map",
     "ringdown",
     "resonance",
+    "ringdown_profile",
+    "ringdown_surface",
+    "ringdown_comparison",
 )
 TUNING = tuple(name for name in _CLASSES if name not in HELD_OUT)
 

@@ -22,6 +22,20 @@ BOUNDS = {
         "slope": (0.05, 2),
         "floor": (0, 100),
     },
+    "triplet": {
+        **{
+            f"{name}{i}": ends
+            for i, centre in enumerate((3, 4.6, 7), 1)
+            for name, ends in (
+                ("height", (0, 2000)),
+                ("centre", (centre - 0.7, centre + 0.7)),
+                ("width", (0.1, 1)),
+            )
+        },
+        "background": (0, 5000),
+        "slope": (0.05, 2),
+        "floor": (0, 500),
+    },
     "crab_toys": _CRAB,
     "counting": {"mu": (0, 10), "gamma": (1e-10, 10)},
     "line": {"signal": (0, 1000), "background": (0, 5000), "slope": (0.01, 2)},

@@ -10,7 +10,7 @@ from jaxstat.bayesian.posterior import Posterior
 from jaxstat.model import Model
 from jaxstat.model.names import listing
 from jaxstat.model.views import View, unbounded_view, with_checked_quadrature
-from jaxstat.results.base import warn
+from jaxstat.results.base import warned
 from jaxstat.results.progress import progress_bar
 from samplers.hmc import DIVERGENCE_RATE, Problem, Result, explore, sample
 from samplers.hmc.checks import run_off
@@ -50,19 +50,18 @@ def hmc(
     progress : bool, optional
         By default a bar appears after two seconds.
     """
-    options = {
-        "target_ess": target_ess,
-        "max_evaluations": max_evaluations,
-        "chains": chains,
-        "kernel": kernel,
-        "seed": as_seed(seed),
-    }
-    posterior = with_checked_quadrature(
+    options = {"max_evaluations": max_evaluations, "chains": chains, "kernel": kernel}
+    return warned(run_hmc(model, start, progress, target_ess=target_ess, seed=seed, **options))
+
+
+def run_hmc(
+    model: Model, start: Mapping[str, Any] | None, progress: bool | None, seed: Any, **options: Any
+) -> Posterior:
+    """`hmc`, with no warning."""
+    options["seed"] = as_seed(seed)
+    return with_checked_quadrature(
         model, lambda model: _sample(model, start, progress, options), _some_draws
     )
-    if posterior.problem:
-        warn(posterior.problem)
-    return posterior
 
 
 def _sample(

@@ -1,85 +1,100 @@
-"""Modes and highest-density regions of one quantity, from its draws."""
+"""The draws of one scalar, and what follows from them."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from jaxstat.results.interval import Segment
+from jaxstat.bayesian.density import Density
+from jaxstat.results.interval import Interval, Segment
+from samplers.periodic import nearest_turn, unwrap
 
 
-def highest_density(draws: np.ndarray, level: float, ess: float, bounds: Segment) -> list[Segment]:
-    """The shortest set that holds a fraction `level` of the draws, with a piece for each mode.
+@dataclass(frozen=True, eq=False)
+class Marginal:
+    """Draws in the order of their chains. If `periodic`, the bounds span one turn."""
 
-    Within a mode, the piece is the one that holds most in excess of a flat density, which is
-    lowered until the pieces hold enough. No bandwidth enters, so bounds and tails do no harm.
-    """
-    ordered = np.sort(draws)
-    modes = np.split(ordered, _valleys(ordered, ess))
-    if len(modes) == 1:
-        count = min(max(round(level * len(ordered)), 1), len(ordered) - 1)
-        first = int(np.argmin(ordered[count:] - ordered[:-count]))
-        spans = [(ordered[first], ordered[first + count])]
-    else:
-        low, high = np.log(len(ordered) / np.ptp(ordered)) + np.array([-10, 60])
-        for _ in range(40):
-            middle = (low + high) / 2
-            held = sum(j - i for i, j in (_excess_span(mode, np.exp(middle)) for mode in modes))
-            low, high = (middle, high) if held >= level * len(ordered) else (low, middle)
-        pieces = [(mode, *_excess_span(mode, np.exp(low))) for mode in modes]
-        spans = [(mode[i], mode[j]) for mode, i, j in pieces if j - i > len(ordered) / ess]
-        spans = spans or [(ordered[0], ordered[-1])]
+    draws: np.ndarray
+    ess: float
+    bounds: Segment = (-math.inf, math.inf)
+    periodic: bool = False
 
-    # No draw lies on a bound, but a piece that begins among the very first ones means to.
-    few = max(round(5 * len(ordered) / ess), 1) % len(ordered)
-    reach = 0.05 * (spans[-1][1] - spans[0][0])
-    if spans[0][0] <= ordered[few] and spans[0][0] - bounds[0] < reach:
-        spans[0] = bounds[0], spans[0][1]
-    if spans[-1][1] >= ordered[-1 - few] and bounds[1] - spans[-1][1] < reach:
-        spans[-1] = spans[-1][0], bounds[1]
-    return spans
+    @property
+    def period(self) -> float:
+        return self.bounds[1] - self.bounds[0] if self.periodic else 0.0
 
+    @cached_property
+    def centred(self) -> np.ndarray:
+        """The draws; periodic ones on the turn around their circular mean."""
+        return unwrap(self.draws[:, None], np.array([self.period]))[:, 0]
 
-def peak(draws: np.ndarray, ess: float, bounds: Segment) -> float:
-    """The top of a kernel density estimate that is mirrored at the bounds."""
-    spans = highest_density(draws, 0.5, ess, bounds)
-    low, high = max(
-        spans, key=lambda s: np.mean((draws >= s[0]) & (draws <= s[1])) / (s[1] - s[0] or 1)
-    )
-    if low == high:
-        return float(low)
-    bandwidth = 0.7 * (high - low) * ess ** (-1 / 7)
-    edges = np.linspace(low - 4 * bandwidth, high + 4 * bandwidth, 1025)
-    mirrored = np.concatenate([draws, 2 * bounds[0] - draws, 2 * bounds[1] - draws])
-    counts = np.histogram(mirrored[np.isfinite(mirrored)], edges)[0]
-    grid = np.linspace(low, high, 513)
-    offsets = (grid[:, None] - (edges[1:] + edges[:-1]) / 2) / bandwidth
-    top = float(grid[np.argmax(np.exp(-0.5 * offsets**2) @ counts)])
-    return next((bound for bound in bounds if abs(bound - top) < 0.1 * bandwidth), top)
+    @cached_property
+    def opened(self) -> "Marginal":
+        """With any circle cut open where it has fewest draws."""
+        if not self.periodic:
+            return self
+        ordered, window = np.sort(self.draws), int(math.sqrt(len(self.draws))) * 3
+        turns = np.r_[ordered, ordered + self.period]
+        first = int(np.argmax((turns[window:] - turns[:-window])[: len(ordered)]))
+        first += int(np.argmax(np.diff(turns[first : first + window + 1])))
+        low = (turns[first] + turns[first + 1]) / 2
+        middle = np.median(low + (self.draws - low) % self.period)
+        low += self.wrapped(middle) - middle
+        return Marginal(low + (self.draws - low) % self.period, self.ess, (low, low + self.period))
 
+    @cached_property
+    def density(self) -> Density:
+        opened = self.opened
+        return Density(opened.draws, opened.ess, opened.bounds)
 
-def _valleys(ordered: np.ndarray, ess: float) -> list[int]:
-    """Where the density dips below peaks on both sides by more than chance allows."""
-    effective = max(min(ess, len(ordered)) ** 0.5, 10)
-    window = int(effective * len(ordered) / min(ess, len(ordered)))
-    if len(ordered) < 4 * window:
-        return []
-    with np.errstate(divide="ignore"):
-        density = np.minimum(-np.log(ordered[window:] - ordered[:-window]), 700)
-    cuts: list[int] = []
-    stretches = [(0, len(density))]
-    while stretches:
-        begin, end = stretches.pop()
-        part = density[begin:end]
-        rims = np.minimum(np.maximum.accumulate(part), np.maximum.accumulate(part[::-1])[::-1])
-        deepest = begin + int(np.argmax(rims - part))
-        if (rims - part).max() > 7 / effective**0.5:
-            cuts.append(
-                deepest + 1 + int(np.argmax(np.diff(ordered[deepest : deepest + window + 1])))
-            )
-            stretches += [(begin, deepest + 1), (deepest, end)]
-    return sorted(set(cuts))
+    @cached_property
+    def landmarks(self) -> list[float]:
+        """The 0.05%, 3%, 97% and 99.95% points of the opened draws."""
+        return np.quantile(self.opened.draws, [0.0005, 0.03, 0.97, 0.9995]).tolist()
 
+    def log_density(self, x: np.ndarray) -> np.ndarray:
+        return self.density.log_density(self.on_opened(x))
 
-def _excess_span(ordered: np.ndarray, density: float) -> tuple[int, int]:
-    """The first and last draw of the span whose count most exceeds `density` times its length."""
-    excess = np.arange(len(ordered)) - density * (ordered - ordered[0])
-    last = int(np.argmax(excess - np.minimum.accumulate(excess)))
-    return int(np.argmin(excess[: last + 1])), last
+    def on_opened(self, x: np.ndarray) -> np.ndarray:
+        """The same points on the turn of `opened`."""
+        middle = np.mean(self.opened.bounds) if self.periodic else 0.0
+        return middle + nearest_turn(x - middle, np.array(self.period))
+
+    def wrapped(self, value: float) -> float:
+        return self.bounds[0] + (value - self.bounds[0]) % self.period if self.periodic else value
+
+    def mean(self) -> float:
+        if not self.periodic:
+            return float(self.draws.mean())
+        turn = self.period / (2 * np.pi)
+        return self.wrapped(turn * float(np.angle(np.exp(1j * self.draws / turn).mean())))
+
+    def sd(self) -> float:
+        return float(self.centred.std(ddof=1))
+
+    def mode(self) -> float:
+        return self.wrapped(self.density.mode)
+
+    def extent(self, tail: float) -> Segment:
+        """All but two tails, or up to a bound nearby. It may cross a periodic seam."""
+        opened = self.opened
+        low, high = np.quantile(opened.draws, [tail, 1 - tail]).tolist()
+        near = 0.05 * (high - low)
+        if self.periodic and high - low > 0.9 * self.period:
+            return self.bounds
+        return (
+            opened.bounds[0] if low - opened.bounds[0] < near else low,
+            opened.bounds[1] if opened.bounds[1] - high < near else high,
+        )
+
+    def interval(self, level: float, kind: str) -> Interval:
+        low, high = self.bounds
+        if kind == "hpd":
+            segments = self.density.highest(level)
+        else:
+            tail = (1 - level) / 2 if kind == "central" else 1 - level
+            ends = np.quantile(self.centred, [tail, 1 - tail])
+            segments = [(low if kind == "upper" else ends[0], high if kind == "lower" else ends[1])]
+        at_bounds = segments[0][0] == low, segments[-1][1] == high
+        return Interval.of(segments, level, kind, at_bounds, self.bounds if self.periodic else None)

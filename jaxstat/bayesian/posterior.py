@@ -1,63 +1,27 @@
 """The result of sampling."""
 
-import math
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
 
-from jaxstat.bayesian.marginals import highest_density, peak
+from jaxstat.bayesian.marginals import Marginal
 from jaxstat.model import Model
+from jaxstat.model.elements import Elements
 from jaxstat.model.names import Named, read_only
 from jaxstat.model.snapshot import UNTRACEABLE, Snapshot
 from jaxstat.results import ONE_SIGMA, Interval, Result
-from jaxstat.results.interval import Segment, bracketed, check_request
+from jaxstat.results.interval import bracketed, check_request
 from jaxstat.results.table import MOST_ROWS, Table, percent, rounded
 from samplers import hmc
 from samplers.diagnostics import summarise
-from samplers.periodic import unwrap
 from samplers.runtime import Batcher, current_device
 from samplers.runtime.seeds import as_seed, generator
 
 Quantity = str | Callable[[dict[str, Any]], Any]
-
-
-class _Marginal(NamedTuple):
-    """The draws of one scalar. Periodic ones are unwrapped, and have a `circle`."""
-
-    draws: np.ndarray
-    ess: float
-    bounds: Segment = (-math.inf, math.inf)
-    circle: Segment | None = None
-
-    def wrapped(self, value: float) -> float:
-        if self.circle is None:
-            return value
-        return self.circle[0] + (value - self.circle[0]) % (self.circle[1] - self.circle[0])
-
-    def mean(self) -> float:
-        if self.circle is None:
-            return float(self.draws.mean())
-        turn = (self.circle[1] - self.circle[0]) / (2 * np.pi)
-        return self.wrapped(turn * float(np.angle(np.exp(1j * self.draws / turn).mean())))
-
-    def interval(self, level: float, kind: str) -> Interval:
-        if kind == "hpd":
-            segments = highest_density(self.draws, level, self.ess, self.bounds)
-        else:
-            tail = (1 - level) / 2 if kind == "central" else 1 - level
-            low, high = np.quantile(self.draws, [tail, 1 - tail])
-            segments = [
-                (
-                    self.bounds[0] if kind == "upper" else low,
-                    self.bounds[1] if kind == "lower" else high,
-                )
-            ]
-        at_bounds = segments[0][0] == self.bounds[0], segments[-1][1] == self.bounds[1]
-        return Interval.of(segments, level, kind, at_bounds, self.circle)
 
 
 class Posterior(Result):
@@ -82,8 +46,6 @@ class Posterior(Result):
         Gives the same draws again.
     """
 
-    model: Model
-    chains: Named
     log_likelihood: np.ndarray
     ess: Named
     rhat: Named
@@ -92,8 +54,13 @@ class Posterior(Result):
     kernel: str
     metric: str
     seed: int
+    _elements: Elements
     _draws: np.ndarray
     _nans: int
+    _stored = (
+        "_elements", "_draws", "log_likelihood", "ess", "rhat", "divergences", "num_evaluations",
+        "kernel", "metric", "seed", "_nans",
+    )  # fmt: skip
 
     def __init__(self, model: Model, run: hmc.Result, problem: str | None) -> None:
         elements = model._elements
@@ -101,7 +68,6 @@ class Posterior(Result):
         self._set(
             model=model,
             problem=problem,
-            chains=elements.unflatten(draws),
             log_likelihood=read_only(run.log_likelihood.ravel()),
             ess=elements.unflatten(np.minimum(run.ess_bulk, run.ess_tail), fill=np.nan),
             rhat=elements.unflatten(run.rhat, fill=np.nan),
@@ -110,6 +76,7 @@ class Posterior(Result):
             kernel=run.kernel,
             metric=run.metric,
             seed=run.seed,
+            _elements=elements,
             _draws=draws,
             _nans=run.nans,
         )
@@ -122,29 +89,33 @@ class Posterior(Result):
     @property
     def names(self) -> tuple[str, ...]:
         """The free parameters in flat order."""
-        return self.model.names
+        return self._elements.names
+
+    @cached_property
+    def chains(self) -> Named:
+        return self._elements.unflatten(self._draws)
 
     @cached_property
     def samples(self) -> Named:
         """The draws of all chains together, shaped (draw, ...), with equal weights."""
-        return self.model._elements.unflatten(self._rows)
+        return self._elements.unflatten(self._rows)
 
     @property
     def best(self) -> Named:
         """The sample with the highest likelihood, fixed parameters included."""
-        return self.model._elements.point(self._rows[np.argmax(self.log_likelihood)])
+        return self._elements.point(self._rows[np.argmax(self.log_likelihood)])
 
     def mean(self, name: Quantity) -> Any:
         """The posterior mean; for a periodic parameter, the circular mean."""
-        return self._each(name, _Marginal.mean)
+        return self._each(name, Marginal.mean)
 
     def sd(self, name: Quantity) -> Any:
         """The posterior standard deviation; for a periodic parameter, about its circular mean."""
-        return self._each(name, lambda marginal: marginal.draws.std(ddof=1))
+        return self._each(name, Marginal.sd)
 
     def mode(self, name: Quantity) -> Any:
         """The peak of the marginal density. For the joint peak, use `fit_map`."""
-        return self._each(name, lambda m: m.wrapped(peak(m.draws, m.ess, m.bounds)))
+        return self._each(name, Marginal.mode)
 
     def interval(
         self, name: Quantity, *, level: float = ONE_SIGMA, kind: str = "central"
@@ -168,7 +139,7 @@ class Posterior(Result):
         except TypeError as error:
             if not isinstance(error.__cause__, UNTRACEABLE):
                 raise
-            results = [fn(self.model._elements.point(row)) for row in self._rows]
+            results = [fn(self._elements.point(row)) for row in self._rows]
             return jax.tree.map(lambda *leaves: np.array(leaves), *results)
         width = current_device().width(graph.cost()[0], most=1024)
         return Batcher(lambda rest: jax.vmap(lambda some: graph(some, rest)), width, width)(
@@ -188,49 +159,64 @@ class Posterior(Result):
         By default the draws follow from the posterior's own seed.
         """
         rng = generator(self.seed, 2**31) if seed is None else generator(as_seed(seed), 0)
-        points = self.model._elements.points(self._rows)
-        return self.model._likelihood.predict(points, self.model._data, rng)
+        model = self._needed_model("predict")
+        return model._likelihood.predict(self._elements.points(self._rows), model._data, rng)
+
+    def plot(
+        self, ax: Any = None, *, names: Any = None, kind: str = "corner", **options: Any
+    ) -> Any:
+        """A ``"corner"`` plot, with the options of `js.corner`; or each chain's ``"trace"`` or
+        ``"rank"`` histogram. Returns the array of axes.
+        """
+        from jaxstat.plots.chains import plot_chains
+        from jaxstat.plots.corner import corner
+
+        if kind not in ("corner", "trace", "rank"):
+            raise ValueError(f"kind is {kind!r}. Choose from 'corner', 'trace', 'rank'.")
+        if kind == "corner":
+            return corner(self, names, ax=ax, **options)
+        return plot_chains(self, names, kind, ax, **options)
+
+    @property
+    def _anchor(self) -> Named:
+        return self.best
 
     @property
     def _rows(self) -> np.ndarray:
         return self._draws.reshape(-1, self._draws.shape[-1])
 
-    def _each(self, name: Quantity, statistic: Callable[[_Marginal], float]) -> Any:
+    def _each(self, name: Quantity, statistic: Callable[[Marginal], float]) -> Any:
         shape, marginals = self._marginals(name)
         return read_only(np.reshape([statistic(marginal) for marginal in marginals], shape))
 
     def _marginals(
         self, name: Quantity, kind: str = ""
-    ) -> tuple[tuple[int, ...], Iterator[_Marginal]]:
+    ) -> tuple[tuple[int, ...], Iterator[Marginal]]:
         if not callable(name):
-            positions = self.model._elements.find(name)
+            positions = self._elements.find(name)
             sizes = np.ravel(self.ess[name])
             return positions.shape, map(self._marginal, positions.flat, sizes, [kind] * len(sizes))
         derived = np.asarray(self.derive(name), float)
         if np.isnan(derived).any():
-            where = self.model._elements.describe(self._rows[np.argwhere(np.isnan(derived))[0, 0]])
+            where = self._elements.describe(self._rows[np.argwhere(np.isnan(derived))[0, 0]])
             raise ValueError(f"The function is NaN at {where}. Make it finite at every draw.")
         sizes = summarise(derived.reshape(*self._draws.shape[:2], -1)).ess_bulk
         return derived.shape[1:], map(
-            _Marginal, derived.reshape(len(derived), -1).T, np.fmax(sizes, 10)
+            Marginal, derived.reshape(len(derived), -1).T, np.fmax(sizes, 10)
         )
 
-    def _marginal(self, position: int, ess: float, kind: str = "") -> _Marginal:
-        elements, draws = self.model._elements, self._rows[:, position]
-        bounds = elements.bounds(position, kind)
-        if elements.period[position]:
-            unwrapped = unwrap(draws[:, None], elements.period[[position]])[:, 0]
-            return _Marginal(unwrapped, max(ess, 10), circle=bounds)
-        return _Marginal(draws, max(ess, 10), bounds)
+    def _marginal(self, position: int, ess: float, kind: str = "") -> Marginal:
+        bounds, period = self._elements.bounds(position, kind), self._elements.period[position]
+        return Marginal(self._rows[:, position], np.fmax(ess, 10), bounds, bool(period))
 
     def _table(self) -> Table:
-        elements = self.model._elements
+        elements = self._elements
         ess, rhat = elements.flatten(self.ess), elements.flatten(self.rhat)
         rows = []
         with np.errstate(all="ignore"):
             for position, name in enumerate(self.names[:MOST_ROWS]):
                 marginal = self._marginal(position, ess[position])
-                sd = float(marginal.draws.std(ddof=1))
+                sd = marginal.sd()
                 span = bracketed(marginal.interval(ONE_SIGMA, "central").segments[0], sd)
                 checks = f"{ess[position]:.0f}", f"{rhat[position]:.3f}"
                 rows.append([name, rounded(marginal.mean(), sd), rounded(sd, sd), span, *checks])

@@ -4,15 +4,17 @@ import operator
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from jaxstat.fitting.errors import ValueMap, undetermined
-from jaxstat.fitting.intervals import NEAR, SIDES, read_request
+from jaxstat.fitting.intervals import SIDES, read_request
 from jaxstat.fitting.result import Fit
 from jaxstat.fitting.sandwich import sandwiched
 from jaxstat.model import Model
 from jaxstat.model.datasets import Datasets
+from jaxstat.model.elements import Elements
 from jaxstat.model.names import Named, read_only
 from jaxstat.model.views import View, bounded_view
 from jaxstat.results import ONE_SIGMA, Interval, Result
@@ -20,6 +22,7 @@ from jaxstat.results.base import warn
 from jaxstat.results.table import MOST_ROWS, Table, rounded
 from samplers import Family
 from samplers.minimise import Minima, Search, minimise, profile_many
+from samplers.minimise.profile import NEAR
 from samplers.minimise.scaling import MOST_DENSE
 
 _MEMBERS_AT_ONCE = 2**14
@@ -36,14 +39,18 @@ class FitBatch(Result):
         Over all members.
     """
 
-    model: Model
     num_evaluations: int
+    _elements: Elements
     _datasets: Datasets
     _view: View
     _family: Family
     _minima: Minima
     _reached: int
     _valid: np.ndarray
+    _stored = (
+        "_elements", "_valid", "_rows", "log_likelihood", "_on_bound", "covariance",
+        "num_evaluations", "_problems", "_given",
+    )  # fmt: skip
 
     def __init__(
         self,
@@ -59,6 +66,7 @@ class FitBatch(Result):
         self._set(
             model=model,
             num_evaluations=view.target.tally["evaluations"],
+            _elements=model._elements,
             _datasets=datasets,
             _view=view,
             _family=family,
@@ -75,11 +83,11 @@ class FitBatch(Result):
 
     @property
     def names(self) -> tuple[str, ...]:
-        return self.model.names
+        return self._elements.names
 
     @cached_property
     def values(self) -> Named:
-        return Named(self.model._elements.points(self._view.values(self._minima.x)), leading=1)
+        return Named(self._elements.points(self._rows), leading=1)
 
     @cached_property
     def log_likelihood(self) -> np.ndarray:
@@ -87,12 +95,15 @@ class FitBatch(Result):
 
     @cached_property
     def at_bound(self) -> Named:
-        return self.model._elements.unflatten(self._map.on_bound, fill=False)
+        return self._elements.unflatten(self._on_bound, fill=False)
 
     @cached_property
     def errors(self) -> Named:
-        variances = self._map.variances(self._covariance, self._minima.degenerate)
-        return self.model._elements.unflatten(np.sqrt(variances), fill=np.nan)
+        if "covariance" in vars(self):
+            variances = np.diagonal(self.covariance, 0, 1, 2)
+        else:
+            variances = self._map.variances(self._covariance, self._minima.degenerate)
+        return self._elements.unflatten(np.sqrt(variances), fill=np.nan)
 
     @cached_property
     def covariance(self) -> np.ndarray:
@@ -100,6 +111,8 @@ class FitBatch(Result):
 
     def interval(self, name: str, *, level: float = ONE_SIGMA, kind: str = "two-sided") -> Interval:
         """Each member's profile interval, with arrays for ends; NaN where it is not valid."""
+        if self._loaded:
+            return self._refitted.interval(name, level=level, kind=kind)
         rise, positions = read_request(level, kind), self.model._elements.find(name)
         parts = [self._interval(int(position), rise, level, kind) for position in positions.flat]
         low, high, *flags = (
@@ -109,8 +122,14 @@ class FitBatch(Result):
         pieces = {i * len(parts) + k: s for k, part in enumerate(parts) for i, s in part[4].items()}
         return Interval(low, high, level, kind, _Segments(low, high, pieces), *flags)
 
+    def plot(self, ax: Any = None, *, names: Any = None, truths: Any = None) -> Any:
+        """A corner plot of the valid members' best fits. See `js.corner`."""
+        from jaxstat.plots.corner import corner
+
+        return corner(self, names, truths=truths, ax=ax)
+
     def __len__(self) -> int:
-        return self._family.count
+        return len(self._valid)
 
     def __iter__(self) -> Iterator[Fit]:
         return map(self.__getitem__, range(len(self)))
@@ -122,8 +141,67 @@ class FitBatch(Result):
             raise TypeError(
                 f"Index a FitBatch with one integer, not {index!r}; for more, index its arrays."
             ) from None
+        if self._loaded:
+            return self._stored_member(index)
         view = bounded_view(self._datasets.member(self.model, index), None, use_priors=False)
         return Fit(view, Search(self._minima[index], [], 1), False, self._failure(index, view))
+
+    @cached_property
+    def _rows(self) -> np.ndarray:
+        return self._view.values(self._minima.x)
+
+    @cached_property
+    def _on_bound(self) -> np.ndarray:
+        return self._map.on_bound
+
+    @cached_property
+    def _given(self) -> Any:
+        return self._datasets.given
+
+    @cached_property
+    def _problems(self) -> dict[int, str | None]:
+        """Why each of the first members that are not valid is so."""
+        return {i: self[i].problem for i in np.flatnonzero(~self.valid)[:100].tolist()}
+
+    @property
+    def _loaded(self) -> bool:
+        return "_minima" not in vars(self)
+
+    @cached_property
+    def _refitted(self) -> "FitBatch":
+        """A file holds the datasets, but not the minimiser's state."""
+        from jaxstat.fitting.many import batch_of
+
+        model = self._needed_model("An interval")
+        return batch_of(model, Datasets(model, self._given), None)
+
+    def _stored_member(self, index: int) -> Fit:
+        height = float(self.log_likelihood[index])
+        problem = self._problems.get(index, "This member of the batch failed a check.")
+        member = Fit._restored(
+            {
+                "problem": None if self.valid[index] else problem,
+                "fingerprint": None,
+                "elements": self._elements,
+                "values": self._elements.point(self._rows[index]),
+                "log_likelihood": height,
+                "height": height,
+                "is_map": False,
+                "on_bound": self._on_bound[index],
+                "covariance": self.covariance[index],
+                "others": (),
+                "starts": 1,
+                "num_evaluations": 0,
+                "intervals": {},
+                "remarks": [],
+            }
+        )
+        if self.model is not None:
+            if "_datasets" not in vars(self):
+                self._set(_datasets=Datasets(self.model, self._given))
+            member._set(model=self._datasets.member(self.model, index))
+            del vars(member)["_fingerprint"]
+        return member
 
     @cached_property
     def _map(self) -> ValueMap:
@@ -194,7 +272,7 @@ class FitBatch(Result):
         return f"{invalid.size:,} of {len(self):,} fits are not valid (index {shown}). {details}"
 
     def _table(self) -> Table:
-        elements, rows = self.model._elements, []
+        elements, rows = self._elements, []
         for name in self.names[:MOST_ROWS] if self.valid.any() else ():
             values, errors = self.values[name][self.valid], self.errors[name][self.valid]
             errors = errors[np.isfinite(errors)]

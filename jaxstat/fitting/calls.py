@@ -7,7 +7,7 @@ from typing import Any, Literal
 from jaxstat.fitting.result import Fit
 from jaxstat.model import Model
 from jaxstat.model.views import bounded_view, with_checked_quadrature
-from jaxstat.results.base import warn
+from jaxstat.results.base import warned
 from samplers.minimise import minimise
 
 
@@ -24,17 +24,18 @@ def fit(
         How many descents to make: the first from `start`, the rest from a fixed set of points
         spread over the parameters' ranges. 1 is a local fit.
     """
-    return _fit(model, start, starts, use_priors=False)
+    return warned(best_fit(model, start, starts, use_priors=False))
 
 
 def fit_map(
     model: Model, start: Mapping[str, Any] | None = None, *, starts: int | Literal["auto"] = "auto"
 ) -> Fit:
     """Maximise the likelihood times the priors, in the parameters as written. See `fit`."""
-    return _fit(model, start, starts, use_priors=True)
+    return warned(best_fit(model, start, starts, use_priors=True))
 
 
-def _fit(model: Model, start: Mapping[str, Any] | None, starts: Any, use_priors: bool) -> Fit:
+def best_fit(model: Model, start: Mapping[str, Any] | None, starts: Any, use_priors: bool) -> Fit:
+    """Either fit, with no warning."""
     if starts != "auto" and not (isinstance(starts, numbers.Integral) and int(starts) >= 1):
         raise ValueError(f"starts is {starts!r}. Pass 'auto' or a whole number, 1 or more.")
 
@@ -44,7 +45,4 @@ def _fit(model: Model, start: Mapping[str, Any] | None, starts: Any, use_priors:
             search = minimise(view.target, starts=starts, trust_start=view.trust_start)
         return Fit(view, search, use_priors)
 
-    result = with_checked_quadrature(model, ask, lambda fit: [(fit.model, fit.values)])
-    if result.problem:
-        warn(result.problem)
-    return result
+    return with_checked_quadrature(model, ask, lambda fit: [(fit.model, fit.values)])

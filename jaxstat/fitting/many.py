@@ -8,7 +8,7 @@ from jaxstat.fitting.batch import FitBatch
 from jaxstat.model import Model
 from jaxstat.model.datasets import Datasets
 from jaxstat.model.views import View, bounded_view, with_checked_quadrature
-from jaxstat.results.base import warn
+from jaxstat.results.base import warned
 from jaxstat.results.progress import progress_bar
 from samplers import Family, NaNError, NoSupportError, Target
 from samplers.minimise import Search, compile_many, minimise, minimise_many
@@ -28,7 +28,11 @@ def fit_many(model: Model, datasets: Any, *, progress: bool | None = None) -> Fi
     progress : bool, optional
         By default a bar appears after two seconds.
     """
-    given = Datasets(model, datasets)
+    return warned(batch_of(model, Datasets(model, datasets), progress))
+
+
+def batch_of(model: Model, given: Datasets, progress: bool | None) -> FitBatch:
+    """The fits, with no warning."""
 
     def ask(model: Model) -> FitBatch:
         view = bounded_view(given.template(model), None, use_priors=False)
@@ -38,10 +42,7 @@ def fit_many(model: Model, datasets: Any, *, progress: bool | None = None) -> Fi
             minima, reached = minimise_many(family, *_guide(model, view, family), on_block)
         return FitBatch(model, given, view, family, minima, reached)
 
-    batch = with_checked_quadrature(model, ask, _extremes)
-    if batch.problem:
-        warn(batch.problem)
-    return batch
+    return with_checked_quadrature(model, ask, _extremes)
 
 
 def _guide(model: Model, view: View, family: Family) -> tuple[Target, Search]:

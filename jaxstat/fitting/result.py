@@ -2,22 +2,26 @@
 
 import math
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxstat.fitting.errors import ValueMap, diagnose, undetermined
 from jaxstat.fitting.intervals import profile_interval, read_request
-from jaxstat.fitting.sandwich import sandwiched, widening
-from jaxstat.model import Model
-from jaxstat.model.distributions import Dirichlet, LogUniform, Uniform
-from jaxstat.model.names import Named, listing, read_only
-from jaxstat.model.views import View
+from jaxstat.fitting.remarks import remarks
+from jaxstat.fitting.sandwich import sandwiched
+from jaxstat.fitting.subjects import subjects_of
+from jaxstat.model.elements import Elements
+from jaxstat.model.names import Named, read_only
+from jaxstat.model.tracing import FINEST
+from jaxstat.model.views import View, bounded_view
 from jaxstat.results import ONE_SIGMA, Interval, Result
 from jaxstat.results.base import warn
 from jaxstat.results.table import MOST_ROWS, Table, rounded
-from samplers.minimise import Search, curvature_at
+from samplers.minimise import Search, curvature_at, include, refine
 from samplers.minimise.hessian import Curvature
+from samplers.minimise.local import MOST_CHECKED
+from samplers.minimise.search import MOST_REPORTED
 
 _MOST_FOR_COVARIANCE = 16_000  # Parameters: 2 GB for each copy of the matrix.
 
@@ -44,115 +48,165 @@ class Fit(Result):
         The descents made, and the evaluations of the likelihood and its gradient.
     """
 
-    model: Model
     values: Named
-    other_minima: tuple[OtherMinimum, ...]
     starts: int
     num_evaluations: int
-    _view: View
-    _search: Search
+    _elements: Elements
     _is_map: bool
+    _height: float  # The value that was maximised.
+    _others: tuple[tuple[Named, float], ...]
+    _covariance: np.ndarray | None  # None until it is computed.
+    _intervals: dict[tuple[str, float, str], Interval]
+    _stored = (
+        "_elements", "values", "log_likelihood", "_height", "_is_map", "_on_bound", "_covariance",
+        "_others", "starts", "num_evaluations", "_intervals", "_remarks",
+    )  # fmt: skip
 
     def __init__(
         self, view: View, search: Search, is_map: bool, problem: str | None = None
     ) -> None:
-        best, elements = search.best, view.model._elements
-        points = view.values(np.array([best.x, *(other.x for other in search.others)]))
-        others = (
-            OtherMinimum(elements.point(point), float(2 * (other.value - best.value)))
-            for point, other in zip(points[1:], search.others, strict=True)
-        )
+        best, others, elements = search.best, search.others[:MOST_REPORTED], view.model._elements
+        points = view.values(np.array([best.x, *(other.x for other in others)]))
+        deltas = [float(2 * (other.value - best.value)) for other in others]
         self._set(
             model=view.model,
             values=elements.point(points[0]),
-            other_minima=tuple(others),
             starts=search.starts,
             num_evaluations=view.target.tally["evaluations"],
+            _elements=elements,
+            _is_map=is_map,
+            _height=0.0 - best.value,
+            _others=tuple(zip(map(elements.point, points[1:]), deltas, strict=True)),
+            _covariance=None,
+            _intervals={},
             _view=view,
             _search=search,
-            _is_map=is_map,
         )
         self._set(problem=problem or self._diagnose(best.curvature))
 
     @property
     def names(self) -> tuple[str, ...]:
-        return self.model.names
+        return self._elements.names
+
+    @property
+    def other_minima(self) -> tuple[OtherMinimum, ...]:
+        return tuple(OtherMinimum(*other) for other in self._others)
 
     @cached_property
     def log_likelihood(self) -> float:
         """The log-likelihood at the best fit."""
-        return self.model.log_likelihood(self.values) if self._is_map else -self._search.best.value
+        return self.model.log_likelihood(self.values) if self._is_map else self._height
 
     @property
     def log_posterior(self) -> float:
         """For `fit_map`, the log of the likelihood times the priors."""
         if not self._is_map:
             raise AttributeError("js.fit ignores priors. Use js.fit_map for log_posterior.")
-        return -self._search.best.value
+        return self._height
 
     @cached_property
     def at_bound(self) -> Named:
         """Whether each parameter lies on a bound, or against a wall of -inf."""
-        return self.model._elements.unflatten(self._on_bound, fill=False)
+        return self._elements.unflatten(self._on_bound, fill=False)
 
     @cached_property
     def errors(self) -> Named:
         """Standard errors from the Hessian: NaN on a bound, and conditional on it for the rest."""
-        return self.model._elements.unflatten(np.sqrt(self.covariance.diagonal()), fill=np.nan)
+        return self._elements.unflatten(np.sqrt(self.covariance.diagonal()), fill=np.nan)
 
-    @cached_property
+    @property
     def covariance(self) -> np.ndarray:
         """The inverse Hessian of minus the log-likelihood, in the order of `names`."""
-        best, size = self._search.best, self.model._elements.size
-        if size > _MOST_FOR_COVARIANCE:
+        if self._covariance is not None:
+            return self._covariance
+        if (size := self._elements.size) > _MOST_FOR_COVARIANCE:
             raise ValueError(
                 f"The covariance of {size} parameters needs {8e-9 * size**2:.0f} GB, and the limit "
                 f"is {_MOST_FOR_COVARIANCE} parameters. Use interval(name) for those that matter."
             )
+        self._needed_model("Computing the errors")
+        best = self._search.best
         curvature = curvature_at(self._view.target, best)
         if best.curvature is None and (problem := self._diagnose(curvature)):
             self._set(problem=problem)
             warn(problem)
-        covariance = curvature.covariance[None]
-        covariance = sandwiched(self._view, None, best.x[None], covariance)
-        return read_only(self._map.covariance(covariance, curvature.degenerate[None])[0])
+        covariance = sandwiched(self._view, None, best.x[None], curvature.covariance[None])
+        covariance = read_only(self._map.covariance(covariance, curvature.degenerate[None])[0])
+        self._set(_covariance=covariance)
+        return covariance
 
-    def interval(self, name: str, *, level: float = ONE_SIGMA, kind: str = "two-sided") -> Interval:
+    def interval(self, name: Any, *, level: float = ONE_SIGMA, kind: str = "two-sided") -> Interval:
         """The profile interval: where -2 Δln L, with all else fitted again, stays below a level.
 
         By Wilks's theorem that level is the square of the normal quantile: 1 at `ONE_SIGMA`, and
         2.7055 for an ``"upper"`` or ``"lower"`` limit at 0.95. `fit_map` profiles the posterior.
+        `name` may also be a JAX function of one `p`.
         """
-        rise = read_request(level, kind)
-        positions = self.model._elements.find(name)
-        with self._view.explaining():
-            parts = [
-                profile_interval(
-                    self._view,
-                    self._search,
-                    int(position),
-                    rise * self._widening(position),
-                    level,
-                    kind,
-                )
-                for position in positions.flat
-            ]
-        return Interval.stack(parts, positions.shape)
+        read_request(level, kind)
+        if isinstance(name, str) and (name, level, kind) in self._intervals:
+            return self._intervals[name, level, kind]
+        subjects = subjects_of(self._needed_model("A new interval"), name)
+        parts = [profile_interval(self._view, self._search, s, level, kind) for s in subjects.flat]
+        interval = Interval.stack(parts, subjects.shape)
+        if isinstance(name, str):
+            self._intervals[name, level, kind] = interval
+        return interval
+
+    def plot(self, ax: Any = None, *, x: Any = None, entries: Any = None) -> Any:
+        """The data and the fitted model, over residuals. Returns the axes of the data.
+
+        A model without distributions gets a corner plot of its profiles instead.
+
+        Parameters
+        ----------
+        x : key of the data, or array, optional
+            Where the bins lie. By default they are counted.
+        entries : list, optional
+            The keys of the observed entries to show, or the names of combined models. By default
+            the first twelve.
+        """
+        from jaxstat.plots.fits import plot_fit
+
+        return plot_fit(self, ax, x, entries)
+
+    @cached_property
+    def _view(self) -> View:
+        """A fit that was loaded rebuilds this and its search from its values."""
+        model = self.model
+        refinement = model._refinement_for(self._elements.complete(self.values))
+        model = model._in_mode(refinement=min(refinement, FINEST - 1))
+        return bounded_view(model, self.values, self._is_map)
+
+    @cached_property
+    def _search(self) -> Search:
+        target = self._view.target
+        search = Search(refine(target, target.start), [], self.starts)
+        others = [bounded_view(self.model, at, False).target.start for at, _ in self._others]
+        return include(target, search, np.array(others)) if others else search
 
     @cached_property
     def _map(self) -> ValueMap:
         best = self._search.best
         return ValueMap(self._view, best.x[None], best.held[None], best.errors)
 
-    @property
+    @cached_property
     def _on_bound(self) -> np.ndarray:
         return self._map.on_bound[0]
 
-    def _widening(self, position: int) -> float:
-        """The factor on -2 Δln L that makes an interval of weighted events agree with its error."""
-        if not self.model._notes.weighted:
-            return 1.0
-        return widening(self._view, self._search.best, position)
+    @property
+    def _anchor(self) -> Named:
+        return self.values
+
+    def _errors_at_hand(self) -> np.ndarray | None:
+        """The flat errors, unless there are so many that they wait to be asked for."""
+        waiting = self._covariance is None and self._elements.size > MOST_CHECKED
+        if waiting and not ("_search" in vars(self) and self._search.best.curvature):
+            return None
+        return np.sqrt(self.covariance.diagonal())
+
+    def _fields(self) -> dict[str, Any]:
+        self._errors_at_hand()
+        return super()._fields()
 
     def _diagnose(self, curvature: Curvature | None) -> str | None:
         best, names = self._search.best, []
@@ -166,11 +220,10 @@ class Fit(Result):
         return problem
 
     def _table(self) -> Table:
-        elements, best = self.model._elements, self._search.best
-        has_errors = best.curvature is not None or "covariance" in vars(self)
-        errors = (
-            np.sqrt(self.covariance.diagonal()) if has_errors else np.full(elements.size, np.nan)
-        )
+        elements, errors, notes = self._elements, self._errors_at_hand(), list(self._remarks)
+        if errors is None:
+            errors = np.full(elements.size, np.nan)
+            notes.append("Errors of so many parameters are computed when .errors is first read.")
         rows = [
             [
                 name,
@@ -187,51 +240,11 @@ class Fit(Result):
             )
         ]
         kind = "Maximum a posteriori fit" if self._is_map else "Maximum-likelihood fit"
-        height = f"{'ln posterior' if self._is_map else 'ln L'} = {0.0 - best.value:.4f}"
+        height = f"{'ln posterior' if self._is_map else 'ln L'} = {self._height:.4f}"
         title = f"{kind}: valid, {height}" if self.valid else f"NOT VALID: {kind.lower()}, {height}"
         header = ["parameter", "value", "error", ""]
-        return Table(title, self.problem, header, rows, elements.size, self._notes(has_errors))
+        return Table(title, self.problem, header, rows, elements.size, notes)
 
-    def _notes(self, has_errors: bool) -> list[str]:
-        entries, curvature = self.model._elements.entries, self._search.best.curvature
-        fixed = [name for name, entry in entries.items() if not entry.free.any()]
-        informative = [
-            name
-            for name, entry in entries.items()
-            if name not in fixed and not _is_vague(entry.prior)
-        ]
-        notes = []
-        if fixed:
-            notes.append(f"Fixed: {listing(fixed)}.")
-        if not has_errors:
-            notes.append("Errors of so many parameters are computed when .errors is first read.")
-        if self._on_bound.any():
-            notes.append("A parameter at a bound has no Hessian error; use interval(name).")
-        if curvature and self.valid and curvature.absent.any():
-            absent = np.flatnonzero(self._map.touched(curvature.absent[None]))
-            notes.append(
-                f"At that bound, nothing depends on {listing(self.names[i] for i in absent)}."
-            )
-        if self.model._notes.weighted:
-            notes.append("Events are weighted, so errors are sandwich errors.")
-        if curvature and curvature.rough and self.valid:
-            notes.append("The maximum is no parabola, so errors are rough; use interval(name).")
-        if self.other_minima and self.other_minima[0].delta < 25:
-            notes.append(
-                f"Another minimum is within {abs(self.other_minima[0].delta):.2f} in -2 ln L; "
-                "see other_minima."
-            )
-        if informative and not self._is_map:
-            notes.append(
-                f"The priors of {listing(informative)} are ignored, apart from their bounds. "
-                "For a constraint, use js.Measured; to include priors, js.fit_map."
-            )
-        if self.model._prior is not None and not self._is_map:
-            notes.append("log_prior is ignored, except where it is -inf.")
-        return notes
-
-
-def _is_vague(prior: object) -> bool:
-    if isinstance(prior, Dirichlet):
-        return bool((prior.concentration == 1).all())
-    return isinstance(prior, Uniform | LogUniform | None)
+    @cached_property
+    def _remarks(self) -> list[str]:
+        return remarks(self.model, self._search, self._map, self._is_map, self.valid)

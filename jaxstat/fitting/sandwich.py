@@ -11,10 +11,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxstat.fitting.errors import ValueMap
 from jaxstat.model.views import View
 from samplers import Family
-from samplers.minimise import Minimum, curvature_at
+from samplers.minimise import Axis, Minimum, curvature_at, slices_at
 from samplers.minimise.hessian import measure
 from samplers.target import Density
 
@@ -32,19 +31,25 @@ def sandwiched(
     return covariance @ np.where(used[:, None] & used[..., None], variance, 0) @ covariance
 
 
-def widening(view: View, minimum: Minimum, position: int) -> float:
-    """The ratio of an element's sandwich variance to its plain one, as if it had no bound."""
-    x, owned = minimum.x[None], view.model._coordinates.owner == position
-    plain = curvature_at(view.target, minimum).covariance
-    if (minimum.held & owned).any():
-        plain = measure(view.target, minimum.x, ~minimum.held | owned, minimum.errors).covariance
-    nothing = np.zeros_like(x, bool)
-    mapping = ValueMap(view, x, nothing, minimum.errors)
+def widening(view: View, minimum: Minimum, axes: tuple[Axis, ...]) -> float:
+    """The factor on -2 Δln L that makes a region agree with the sandwich errors.
+
+    It is the mean ratio of the axes' sandwich variances to their plain ones, as if unbounded.
+    """
+    if not view.model._notes.weighted:
+        return 1.0
+    jacobian = slices_at(view.target, minimum, axes).jacobian
+    plain, moved = curvature_at(view.target, minimum).covariance, jacobian.any(axis=0)
+    if (minimum.held & moved).any():
+        plain = measure(view.target, minimum.x, ~minimum.held | moved, minimum.errors).covariance
     wide, narrow = (
-        mapping.variances(c, nothing)[0, position]
-        for c in (sandwiched(view, None, x, plain[None]), plain[None])
+        jacobian @ covariance @ jacobian.T
+        for covariance in (sandwiched(view, None, minimum.x[None], plain[None])[0], plain)
     )
-    return float(wide / narrow) if narrow > 0 and wide > 0 else 1.0
+    if not np.linalg.det(narrow) > 0:
+        return 1.0
+    ratio = float(np.trace(np.linalg.solve(narrow, wide))) / len(axes)
+    return ratio if ratio > 0 else 1.0
 
 
 def _score_variance(density: Density) -> Callable[[Any], jax.Array]:

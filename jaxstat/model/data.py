@@ -88,6 +88,8 @@ def replaced(old: Any, new: Any, where: str = "data") -> Any:
         )
     if isinstance(old, dict):
         raise TypeError(f"{where} is a dict, so give its new entries as a dict too.")
+    if isinstance(old, tuple) and type(new) is tuple and len(old) == len(new):
+        new = getattr(old, "_make", tuple)(new) if not isinstance(old, Masked) else new
     if len({jax.tree.structure(old), jax.tree.structure(new)}) > 1:
         return new
     # Whole numbers in place of floats must not need new compiled code.

@@ -36,6 +36,15 @@ class Datasets:
             examples(entries), template._data, self._whole, "datasets"
         )
 
+    @property
+    def given(self) -> Any:
+        """The datasets as they were given, but cleaned."""
+        return (
+            {**(self._varying or {}), measurements.KEY: self._observed}
+            if self._observed
+            else self._varying
+        )
+
     def member(self, model: Model, index: int) -> Model:
         """The model of one dataset."""
         observed = {name: values[index] for name, values in self._observed.items()}

@@ -57,8 +57,17 @@ def parse(name: str, shapes: Mapping[str, Shape]) -> tuple[str, Shape]:
     return match[1], index
 
 
+class ReadOnlyDict(dict[Any, Any]):
+    """A dict that is part of a result."""
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError("Results are read-only. Take a copy with dict(...) to change it.")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+
 @jax.tree_util.register_pytree_node_class
-class Named(dict[str, Any]):
+class Named(ReadOnlyDict):
     """A read-only dict of arrays that also answers to the names of their elements.
 
     The first `leading` axes, such as chain and draw, come before an element's index.
@@ -82,11 +91,6 @@ class Named(dict[str, Any]):
     @staticmethod
     def tree_unflatten(names: tuple[str, ...], arrays: Any) -> dict[str, Any]:
         return dict(zip(names, arrays, strict=True))
-
-    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise TypeError("Results are read-only. Take a copy with dict(...) to change it.")
-
-    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
 
 
 def read_only(array: Any) -> Any:

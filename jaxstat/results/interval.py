@@ -83,14 +83,26 @@ class Interval:
         about = f"{percent(self.level)} {self.kind}"
         if np.ndim(self.low):
             return f"low {self.low}\nhigh {self.high}\n({about})"
-        ends = ("lower", self.low, self.low_at_bound), ("upper", self.high, self.high_at_bound)
-        flags = [
-            f"no {end} end" if math.isinf(value) else f"{end} end at the bound"
-            for end, value, flag in ends
-            if flag
-        ]
-        flags += ["wraps round"] * (self.low > self.high)
-        return f"{' and '.join(map(bracketed, self.segments))} ({'; '.join([about, *flags])})"
+        return (
+            f"{' and '.join(map(bracketed, self.segments))} ({'; '.join([about, *_flags(self)])})"
+        )
+
+
+def worded(interval: Interval, error: float) -> str:
+    """The segments and flags of an interval, for a table that states its level."""
+    pieces = " and ".join(bracketed(segment, error) for segment in interval.segments)
+    return f"{pieces} ({'; '.join(flags)})" if (flags := _flags(interval)) else pieces
+
+
+def _flags(interval: Interval) -> list[str]:
+    low, high = interval
+    ends = ("lower", low, interval.low_at_bound), ("upper", high, interval.high_at_bound)
+    flags = [
+        f"no {end} end" if math.isinf(value) else f"{end} end at the bound"
+        for end, value, flag in ends
+        if flag
+    ]
+    return flags + ["wraps round"] * any(a > b for a, b in interval.segments)
 
 
 def bracketed(segment: Segment, error: float | None = None) -> str:

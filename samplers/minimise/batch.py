@@ -70,7 +70,8 @@ class _Batch:
         vague = np.diag(np.fmin(errors, 0.1 * self.target.scale) ** 2)
         starts = [(best.x, inverse, np.inf)]
         starts += [
-            (o.x, vague, np.inf if o.value < best.value + 25 else 50.0) for o in search.others
+            (o.x, vague, np.inf if o.value < best.value + 25 else 50.0)
+            for o in search.others[:MOST_REPORTED]
         ]
         self.plan = _plan(self.target, starts, steps, sides)
         spread = [self.target.start, *spread_starts(self.target, _SPREAD_STARTS)]

@@ -48,11 +48,12 @@ def find_crossings(
     side: np.ndarray,
     rise: float,
     lead: float = 0.0,
+    rough: bool = False,
 ) -> Ends:
     """Follow each profile from `best` towards `limit`, on its `side` (-1 or 1), up by `rise`.
 
     `error` is the Hessian's, or a guess if `best.slope` is not 0. The best minimum of all is `lead`
-    below `best`.
+    below `best`. A `rough` crossing may be a few per cent off.
     """
     count, goal = len(side), np.sqrt(2 * rise)
     everyone = np.arange(count)
@@ -86,7 +87,8 @@ def find_crossings(
         bend = (sigma + 2 / rate - 3 * distance / root) / root * (goal - root) ** 2
         bend = np.where(best.slope[lanes] == 0, bend, np.inf)
         smooth = exact & (np.abs(bend) < 1e-4 * sigma) & (np.abs(root - goal) < 0.05 * goal)
-        close = smooth | (np.abs(root - goal) < np.where(exact, 1e-3, 1e-5) * goal)
+        slack = 0.15 if rough else np.where(exact, 1e-3, 1e-5)
+        close = smooth | (np.abs(root - goal) < slack * goal)
         solved = close & (newton + np.where(smooth, bend, 0) <= reach)
         found[lanes] = newton + np.where(smooth, bend, 0)
         converged[lanes] = point.converged

@@ -15,6 +15,7 @@ import numpy as np
 
 from samplers.minimise.directions import BFGS, LimitedBFGS, Method
 from samplers.runtime.batching import Tile, lanewise
+from samplers.runtime.device import current_device
 from samplers.target import Density, Program, Target
 
 TOLERANCE = 1e-10  # On the estimated fall still to come: 1e-5 standard errors.
@@ -88,7 +89,7 @@ def descend(
     lanes[:, 2] = target.high if high is None else high
     budget = budget or (200 + 40 * target.size if dense else 5000)
     settings = np.concatenate([[tolerance, radius, budget], target.scale])
-    ends = unpack(_program(target, dense)(lanes, curvature, settings, evaluations=12))
+    ends = unpack(_program(target, dense, len(starts))(lanes, curvature, settings, evaluations=12))
     target.tally["evaluations"] += int(ends.evaluations.sum())
     return ends
 
@@ -110,12 +111,16 @@ def compile_descent(target: Target, dense: bool) -> None:
     """Start compiling what `descend` will need."""
     size = target.size
     curvature = np.zeros((size, size) if dense else size)
-    _program(target, dense).compile(np.zeros((1, 3, size)), curvature, np.zeros(size + 3))
+    _program(target, dense, 1).compile(np.zeros((1, 3, size)), curvature, np.zeros(size + 3))
 
 
-def _program(target: Target, dense: bool) -> Program:
-    capacity = min(64, 2**12 // target.size)
-    return target.program(_dense_kernel if dense else _limited_kernel, 1, capacity)
+def _program(target: Target, dense: bool, count: int) -> Program:
+    """On a CPU lanes would only wait for each other, so they run in turn, on one program."""
+    device, width = current_device(), 1
+    if device.accelerator and count > 4:
+        width = device.width(target.footprint + dense * 4 * target.size**2)
+    capacity = min(128, 2**12 // target.size)
+    return target.program(_dense_kernel if dense else _limited_kernel, width, capacity)
 
 
 def _dense_kernel(density: Density, curvature: jax.Array, settings: jax.Array) -> Tile:

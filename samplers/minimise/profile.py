@@ -1,36 +1,21 @@
 """How far a quantity can move before the profiled value has risen by a given amount."""
 
-import math
-from collections.abc import Callable
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from samplers.family import Family
 from samplers.minimise.crossing import Ends, Points, find_crossings
-from samplers.minimise.descent import Descent, Status, descend, unpack
+from samplers.minimise.descent import Status, unpack
 from samplers.minimise.lanes import descent_kernel
-from samplers.minimise.local import Minimum, refine
+from samplers.minimise.local import refine
 from samplers.minimise.minima import Minima
-from samplers.minimise.search import minimise
-from samplers.target import Target, check_defined, is_usable
+from samplers.minimise.search import Search, spread_starts
+from samplers.minimise.slices import Axis, BetterMinimum, Slices, conditioned, slices_at
+from samplers.periodic import nearest_turn
+from samplers.target import Target, check_defined
 
-_TOLERANCE = 1e-7
-
-
-class Quantity(NamedTuple):
-    """A function of the coordinates, to be profiled like one of them.
-
-    `tether` is a term for `Target.with_term`. From ``(selector, goal, stiffness)`` it gives
-    ``-0.5 * stiffness * (quantity - goal)**2``.
-    """
-
-    value: Callable[[np.ndarray], float]
-    gradient: np.ndarray  # At the minimum.
-    tether: Callable[[jax.Array, Any, Any], jax.Array]
-    selector: Any
+NEAR = 10.0  # In the value: a minimum this far above a range can still lead to a lower branch.
 
 
 class End(NamedTuple):
@@ -41,56 +26,114 @@ class End(NamedTuple):
     converged: bool
 
 
-class BetterMinimum(Exception):
-    """A profile found a point `x` below the minimum that it started from."""
+class Piece(NamedTuple):
+    """The range around one minimum. Periodic ones lie on the turn around the best."""
 
-    def __init__(self, x: np.ndarray) -> None:
-        self.x = x
+    lower: End
+    upper: End
+    centre: float
 
 
-def profile_range(
+def profile_pieces(
     target: Target,
-    minimum: Minimum,
-    which: int | Quantity,
+    search: Search,
+    axis: Axis,
+    rise: float,
+    sides: tuple[int, ...] = (-1, 1),
+    hints: np.ndarray | None = None,
+    rough: bool = False,
+) -> list[Piece]:
+    """Where the profile is within `rise` of the best minimum, around each known one, best first.
+
+    A side (-1, 1) that is not asked for ends at its bound. Unless a `rough` answer will do, each
+    end is searched for lower branches: from spread points, and from the rows of `hints`.
+    """
+    best, ceiling = search.best, search.best.value + rise
+    rivals = [refine(target, other.x) for other in search.others if other.value < ceiling]
+    starts = np.zeros((0, target.size)) if rough else _branch_starts(target, search, rise, hints)
+    pieces: list[Piece] = []
+    for minimum in (best, *rivals):
+        slices = slices_at(target, minimum, (axis,))
+        centre = float(slices.position[0])
+        if pieces:
+            centre = pieces[0].centre + nearest_turn(centre - pieces[0].centre, slices.period[0])
+        ends = {-1: End(axis.low, True, True), 1: End(axis.high, True, True)}
+        found = _follow(slices, centre, best.value, rise, np.array(sides), starts, rough)
+        ends.update(zip(sides, found, strict=True))
+        pieces.append(Piece(ends[-1], ends[1], centre))
+    return pieces
+
+
+def merged(pieces: list[Piece]) -> list[Piece]:
+    """In order, with those that overlap joined."""
+    joined: list[Piece] = []
+    for piece in sorted(pieces):
+        if joined and piece.lower.position <= joined[-1].upper.position:
+            joined[-1] = joined[-1]._replace(upper=max(joined[-1].upper, piece.upper))
+        else:
+            joined.append(piece)
+    return joined
+
+
+def _branch_starts(
+    target: Target, search: Search, rise: float, hints: np.ndarray | None
+) -> np.ndarray:
+    """More, if there are signs that the other coordinates have rival best values."""
+    curvature, ceiling = search.best.curvature, search.best.value + rise + NEAR
+    near = [other.x for other in search.others if other.value < ceiling]
+    suspect = near or hints is not None or (curvature is not None and curvature.absent.any())
+    count = (search.starts - 1) // (1 if suspect else 8) * (target.size > 1)
+    spread = spread_starts(target, count) if count else ()
+    return np.reshape([*near, *(() if hints is None else hints), *spread], (-1, target.size))
+
+
+def _follow(
+    slices: Slices,
+    centre: float,
     floor: float,
     rise: float,
-    sides: tuple[int, ...],
+    side: np.ndarray,
+    starts: np.ndarray,
+    rough: bool,
 ) -> list[End]:
-    """Where the profile along a coordinate or quantity is `rise` above `floor`, the lowest
-    value known, on each side (-1, 1) of a minimum.
-    """
-    profile = _Profile(target, minimum, which)
-    side = np.array(sides)
-    best = profile.best.take(0 * side)
-    error, limit = np.full(side.size, profile.error), np.where(side < 0, *profile.limits)
-    lead = minimum.value - floor
-    ends = find_crossings(profile, best, error, limit, side, rise - lead, lead)
-    if ends.lowest.value.min() < minimum.value:
-        raise BetterMinimum(ends.lowest.x[np.argmin(ends.lowest.value)])
-    for lane in np.flatnonzero(ends.at_bound & (ends.position != limit)).tolist():
-        if lane in profile.refused:  # A wall of NaN within the range borders the answer.
-            check_defined(*profile.refused[lane])
-    return [End(*end) for end in zip(*(field.tolist() for field in ends[:3]), strict=True)]
+    """The ends around one minimum, carried on along any lower branch that is found at them."""
+    minimum, (axis,) = slices.minimum, slices.axes
+    limit = centre + side * axis.period if axis.period else np.where(side < 0, axis.low, axis.high)
+    first = centre, minimum.value, 0.0 if slices.regular else np.nan, minimum.x
+    origins = Points(*(np.array([field] * len(side)) for field in (*first, True)))
 
+    def cross(origin: Points, lanes: np.ndarray) -> list[End]:
+        def profiler(some: np.ndarray, positions: np.ndarray, near: Points) -> Points:
+            steps = _extrapolate(origin.take(some), slices.tangent[0], near, positions)
+            found = slices.solve(
+                positions[:, None], near.x + steps, slopes=near.slope[:, None], fallbacks=near.x
+            )
+            return found._replace(position=positions, slope=found.slope[:, 0])
 
-def follow_branches(
-    target: Target, best: Minimum, which: int, rise: float, side: int, end: End
-) -> End:
-    """Search globally at the end of a range, and carry on along any lower branch found there."""
-    fixed = np.arange(target.size) == which
-    for _ in range(8):
-        if end.at_bound:
-            break
-        low, high = (np.where(fixed, end.position, bound) for bound in (target.low, target.high))
-        found = minimise(replace(target, low=low, high=high, start=best.x), trust_start=False).best
-        if found.value > best.value + rise - 1e-3:
-            break
-        guess = fixed * best.errors**2
-        inverse = found.inverse + (np.diag(guess) if found.inverse.ndim == 2 else guess)
-        (end,) = profile_range(
-            target, found._replace(inverse=inverse), which, best.value, rise, (side,)
+        lead, error = origin.value[0] - floor, np.full(len(lanes), slices.error[0])
+        ends = find_crossings(
+            profiler, origin, error, limit[lanes], side[lanes], rise - lead, lead, rough
         )
-    return end
+        if ends.lowest.value.min() < floor - 1e-3:
+            raise BetterMinimum(ends.lowest.x[np.argmin(ends.lowest.value)])
+        for position in ends.position[ends.at_bound & (ends.position != limit[lanes])]:
+            for pins, point in slices.refused:  # A wall of NaN there borders the answer.
+                if abs(pins[0] - position) < 1e-6 * slices.error[0] and not rough:
+                    check_defined(*point)
+        return [End(*end) for end in zip(*(field.tolist() for field in ends[:3]), strict=True)]
+
+    ends = cross(origins, np.arange(len(side)))
+    for lane in range(len(side)):
+        for _ in range(8 * bool(len(starts))):
+            if ends[lane].at_bound:
+                break
+            found = slices.solve(np.full((len(starts), 1), ends[lane].position), starts, blind=True)
+            lowest = found.take(np.argmin(found.value, keepdims=True))
+            if lowest.value[0] > floor + rise - 1e-3:
+                break
+            origin = lowest._replace(position=lowest.position[:, 0], slope=np.full(1, np.nan))
+            (ends[lane],) = cross(origin, np.array([lane]))
+    return ends
 
 
 def profile_many(
@@ -98,11 +141,11 @@ def profile_many(
 ) -> Ends:
     """One end of the range of a coordinate for many members, each up by `rise` from its minimum.
 
-    Ends that need more than plain descents are left as not converged, for `profile_range`.
+    Ends that need more than plain descents are left as not converged, for `profile_pieces`.
     """
     target, count = family.target, len(members)
     fixed = np.arange(target.size) == which
-    error, tangent, inverse = _conditioned(minima.inverses(members), 1.0 * fixed, which)
+    error, tangent, inverse = conditioned(minima.inverses(members), 1.0 * fixed, rigid=True)
     regular = (
         ~(minima.held[members] | minima.degenerate[members]).any(axis=1) & ~minima.rough[members]
     )
@@ -135,121 +178,10 @@ def profile_many(
     return ends._replace(converged=ends.converged & plain)
 
 
-def _conditioned(
-    inverse: np.ndarray, gradient: np.ndarray, which: int | Quantity
-) -> tuple[np.ndarray, ...]:
-    """A quantity's error, how the coordinates follow it, and the inverse Hessian with it held.
-
-    `inverse` is a diagonal, a matrix or a stack of them.
-    """
-    column = inverse @ gradient if inverse.ndim > 1 else inverse * gradient
-    variance = column @ gradient
-    variance = np.where(variance > 0, variance, 1)
-    tangent = column / variance[..., None]
-    if inverse.ndim > 1:  # A tether is not quite rigid.
-        share = 0.99 if isinstance(which, Quantity) else 1
-        inverse = inverse - share * column[..., None] * tangent[..., None, :]
-    if not isinstance(which, Quantity):
-        inverse = inverse * (1 - gradient) * (1 - gradient[:, None] if inverse.ndim > 1 else 1)
-    return np.sqrt(variance), tangent, inverse
-
-
 def _extrapolate(
     best: Points, tangent: np.ndarray, near: Points, positions: np.ndarray
 ) -> np.ndarray:
     """The steps from nearby points, along the lines that led to them."""
     moved = (near.position - best.position)[:, None]
-    tangents = np.where(moved == 0, tangent, (near.x - best.x) / moved)
+    tangents = np.where(moved == 0, tangent, (near.x - best.x) / np.where(moved == 0, 1, moved))
     return tangents * (positions - near.position)[:, None]
-
-
-class _Profile:
-    """Minimises over everything else, at any position of a coordinate or quantity."""
-
-    def __init__(self, target: Target, minimum: Minimum, which: int | Quantity) -> None:
-        self.target, self.which, self.errors = target, which, minimum.errors
-        self.refused: dict[int, tuple[np.ndarray, float, np.ndarray]] = {}
-        if isinstance(which, Quantity):
-            gradient, position = which.gradient, which.value(minimum.x)
-            self.limits = (-math.inf, math.inf)
-        else:
-            gradient, position = 1.0 * (np.arange(target.size) == which), minimum.x[which]
-            self.limits = (target.low[which], target.high[which])
-            if period := target.period[which]:
-                self.limits = (position - period, position + period)
-
-        error, self.tangent, self.inverse = _conditioned(minimum.inverse, gradient, which)
-        self.error = float(error)
-
-        curvature = minimum.curvature
-        regular = curvature and not (curvature.rough or (minimum.held | curvature.degenerate).any())
-        start = position, minimum.value, 0.0 if regular else np.nan, minimum.x, True
-        self.best = Points(*(np.array([field]) for field in start))
-
-    def __call__(self, lanes: np.ndarray, positions: np.ndarray, near: Points) -> Points:
-        """The profile at some positions, each started by extrapolating from a point near it."""
-        steps = _extrapolate(self.best, self.tangent, near, positions)
-        if isinstance(self.which, Quantity):
-            cases = zip(lanes, positions, near.x, near.slope, steps, strict=True)
-            found = [self._tethered(self.which, *case) for case in cases]
-            return Points(positions, *map(np.array, zip(*found, strict=True)))
-
-        target, fixed = self.target, np.arange(self.target.size) == self.which
-        low, high = (np.where(fixed, positions[:, None], end) for end in (target.low, target.high))
-        starts = np.clip(near.x + steps, low, high)
-        ends = descend(target, starts, self.inverse, low=low, high=high, tolerance=_TOLERANCE)
-        converged = ends.status == Status.CONVERGED
-        points = Points(positions, ends.value, ends.gradient[:, self.which], ends.x, converged)
-        if converged.all():
-            return points
-        points = Points(*map(np.array, points))
-        for i in np.flatnonzero(~converged):
-            held = replace(target, low=low[i], high=high[i])
-            retried = self._retry(held, ends.lane(i), lanes[i], near.x[i], steps[i])
-            points.value[i], points.x[i], points.converged[i] = retried
-            points.slope[i] = np.nan
-        return points
-
-    def _tethered(
-        self, quantity: Quantity, lane: int, position: float, x: np.ndarray, pull: float, step: Any
-    ) -> tuple[float, float, np.ndarray, bool]:
-        """An augmented Lagrangian: shift the tether's goal until it holds the quantity there."""
-        stiffness, pull = 100 / self.error**2, np.nan_to_num(pull)
-        for attempt in range(16):
-            goal = position + pull / stiffness
-            extra = (quantity.selector, np.float64(goal), np.float64(stiffness))
-            target = self.target.with_term(quantity.tether, extra)
-            start = np.clip(x + step, target.low, target.high)
-            end = descend(target, start[None], self.inverse, tolerance=_TOLERANCE).lane(0)
-            if end.status == Status.CONVERGED:
-                value, x, converged = end.value, end.x, True
-            else:
-                value, x, converged = self._retry(target, end, lane, x, step)
-            if math.isinf(value):
-                break
-            step, reached = 0 * step, quantity.value(x)
-            pull = stiffness * (goal - reached)
-            if abs(reached - position) < 1e-6 * self.error:
-                value += pull * (position - reached) - 0.5 * pull**2 / stiffness
-                return value, pull, x, converged
-            stiffness *= 10 if attempt % 3 == 2 else 1
-        return math.inf, math.nan, x, True
-
-    def _retry(
-        self, target: Target, end: Descent, lane: int, near: np.ndarray, step: np.ndarray
-    ) -> tuple[float, np.ndarray, bool]:
-        """Finish a descent that did not converge, if need be from out of a wall's way."""
-        x = end.x
-        if end.status == Status.EXCLUDED:
-            length = np.abs(step / self.errors).max()
-            axes = np.eye(min(near.size, 100), near.size) * self.errors * length
-            moves = [k * step for k in (0, 0.5, 1.5, 3)]
-            moves += [k * axis for k in (-30, -3, 3, 30) for axis in axes]
-            points = np.clip(near + np.array(moves), target.low, target.high)
-            values, gradients = target.evaluate(points)
-            if not (usable := is_usable(values, gradients)).any():
-                self.refused[lane] = points[0], values[0], gradients[0]
-                return math.inf, near, True
-            x = points[np.argmax(np.where(usable, values, -np.inf))]
-        minimum = refine(target, x, self.inverse)
-        return minimum.value, minimum.x, minimum.converged

@@ -6,6 +6,13 @@ from samplers.minimise.hessian import standard_errors
 from samplers.target import Target, is_usable
 
 MOST_DENSE = 100  # Coordinates; above this, descents use L-BFGS.
+BLIND_RADIUS = 0.01  # A short first step keeps a descent in the basin where it starts.
+
+
+def blind_curvature(free: np.ndarray, scale: np.ndarray, dense: bool) -> np.ndarray:
+    """A guess for starts that are spread over the whole range."""
+    guess = free * (0.1 * scale) ** 2
+    return np.diag(guess) if dense else guess
 
 
 def first_curvature(target: Target, x: np.ndarray, gradient: np.ndarray) -> np.ndarray:

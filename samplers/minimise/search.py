@@ -4,15 +4,17 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from samplers.minimise.descent import Descent, Status, compile_descent, descend
+from samplers.minimise.descent import TOLERANCE, Descent, Status, compile_descent, descend
 from samplers.minimise.local import Minimum, refine
-from samplers.minimise.scaling import MOST_DENSE, first_curvature
+from samplers.minimise.scaling import BLIND_RADIUS, MOST_DENSE, blind_curvature, first_curvature
+from samplers.periodic import nearest_turn
 from samplers.target import NoSupportError, Target, check_defined, is_usable
 
 # Numbers that the automatic search may read: about two seconds of one core.
 _SEARCH_WORK = 2e10
 _FEWEST_STARTS = 4
-MOST_REPORTED = 8  # Other minima.
+MOST_REPORTED = 8  # Other minima. Up to `_MOST_KEPT` are kept if they are within 5σ of the best.
+_MOST_KEPT = 64
 
 
 class Search(NamedTuple):
@@ -30,32 +32,58 @@ def minimise(
 
     With `trust_start`, NaN at the target's start is an error; without, another start is found.
     """
-    compile_descent(target, target.size <= MOST_DENSE)
+    compile_minimiser(target)
     count = _automatic_starts(target) if starts == "auto" else starts
     x, gradient = _first_point(target, trust_start)
     best = refine(target, x, first_curvature(target, x, gradient))
     if count == 1:
         return Search(best, [], 1)
 
-    # A short first step keeps each descent in the basin where it starts.
-    guess = (target.low < target.high) * (0.1 * target.scale) ** 2
-    guess = np.diag(guess) if target.size <= MOST_DENSE else guess
-    ends = descend(target, spread_starts(target, count - 1), guess, tolerance=1e-7, radius=0.01)
+    ends = _descend_blindly(target, spread_starts(target, count - 1), 1e-7)
     lowest = ends.lane(int(np.argmin(ends.value)))
-    first = Descent(best.x, best.value, None, None, Status.CONVERGED, 0)
-    candidates = [first] if best.converged else []
+    candidates = _as_candidates(best)
     if lowest.value < best.value - 1e-6:
         best = refine(target, lowest.x)
-    candidates += [ends.lane(i) for i in np.flatnonzero(ends.status == Status.CONVERGED)]
+    away = ends.value > best.value + 1e-3
+    away |= (np.abs(ends.x - best.x) >= best.errors).any(axis=1)
+    candidates += [ends.lane(i) for i in np.flatnonzero(away & (ends.status == Status.CONVERGED))]
     others = _distinct(target, best, candidates)
     if others:  # A descent can stop early, so see that each one stays put.
-        again = descend(target, np.array([other.x for other in others]), guess, radius=0.01)
+        again = _descend_blindly(target, np.array([other.x for other in others]))
         lanes = np.flatnonzero(again.status == Status.CONVERGED)
         others = _distinct(target, best, [again.lane(i) for i in lanes])
     if others and others[0].value < best.value - 1e-6:
         best = refine(target, others[0].x)
         others = _distinct(target, best, others + candidates)
     return Search(best, others, count)
+
+
+def compile_minimiser(target: Target) -> None:
+    """Start compiling, in the background, what `minimise` will need."""
+    compile_descent(target, target.size <= MOST_DENSE)
+
+
+def adopt(target: Target, search: Search, x: np.ndarray) -> Search:
+    """The search, with the minimum near `x` as its best."""
+    best = refine(target, x)
+    others = _distinct(target, best, _as_candidates(search.best) + search.others)
+    return Search(best, others, search.starts)
+
+
+def include(target: Target, search: Search, starts: np.ndarray) -> Search:
+    """The search, with the minima near these points among its others."""
+    ends = _descend_blindly(target, starts)
+    found = [ends.lane(i) for i in np.flatnonzero(ends.status == Status.CONVERGED)]
+    return search._replace(others=_distinct(target, search.best, search.others + found))
+
+
+def _descend_blindly(target: Target, starts: np.ndarray, tolerance: float = TOLERANCE) -> Descent:
+    guess = blind_curvature(target.low < target.high, target.scale, target.size <= MOST_DENSE)
+    return descend(target, starts, guess, tolerance=tolerance, radius=BLIND_RADIUS)
+
+
+def _as_candidates(minimum: Minimum) -> list[Descent]:
+    return [Descent(minimum.x, minimum.value, None, None, Status.CONVERGED, 0)] * minimum.converged
 
 
 def quasi_random(count: int, size: int) -> np.ndarray:
@@ -113,19 +141,19 @@ def _distinct(target: Target, best: Minimum, candidates: list[Descent]) -> list[
     errors = best.errors
     flat = best.curvature.degenerate if best.curvature else False
     errors = np.where(flat | (errors == 0), np.inf, errors)
-    turn = np.where(target.period > 0, target.period, 1)
     candidates = sorted(candidates, key=lambda candidate: candidate.value)
     points = np.array([candidate.x for candidate in candidates]).reshape(-1, target.size)
     values = np.array([candidate.value for candidate in candidates])
     unseen = np.ones(len(candidates), bool)
     kept: list[Descent] = []
     last: Minimum | Descent = best
-    while len(kept) < MOST_REPORTED:
-        apart = points - last.x
-        apart -= target.period * np.round(apart / turn)
-        # Mirror images of the best minimum matter; equal values elsewhere are mostly plateaus.
-        near = (np.abs(apart) < errors).all(axis=1) | (last.value > best.value + 1e-3)
-        unseen &= ~(near & (np.abs(values - last.value) < 1e-3))
+    while len(kept) < (_MOST_KEPT if last.value < best.value + 12.5 else MOST_REPORTED):
+        apart = nearest_turn(points - last.x, target.period)
+        level = unseen & (np.abs(values - last.value) < 1e-3)
+        unseen &= ~(level & (np.abs(apart) < errors).all(axis=1))
+        if (level := np.flatnonzero(level & unseen)).size:  # A plateau, or mirror images?
+            between = -target.evaluate(last.x + 0.382 * apart[level])[0]
+            unseen[level] = ~(np.abs(between - last.value) < 1e-3)
         if not unseen.any():
             break
         last = candidates[int(np.argmax(unseen))]

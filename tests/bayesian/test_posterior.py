@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import jaxstat as js
-from jaxstat.bayesian.marginals import highest_density, peak
+from jaxstat.bayesian.density import Density
 from tests.support import SIGMAS, assert_mean, model_of, normal, poisson
 
 ESS = 100_000
@@ -102,7 +102,7 @@ def test_printing(posterior):
 def test_a_region_in_two_pieces():
     rng = np.random.default_rng(0)
     draws = rng.normal(rng.choice([-3, 3], ESS), 0.5)
-    segments = np.ravel(highest_density(draws, 0.9, ESS, OPEN))
+    segments = np.ravel(Density(draws, ESS, OPEN).highest(0.9))
     expected = [-3.822427, -2.177573, 2.177573, 3.822427]
     assert segments == pytest.approx(expected, abs=SIGMAS * 0.5 * (ESS / 2) ** (-1 / 3) / 2)
 
@@ -110,11 +110,11 @@ def test_a_region_in_two_pieces():
 def test_the_mode_is_the_highest_peak_not_the_heaviest():
     rng = np.random.default_rng(0)
     draws = np.r_[rng.normal(-4, 0.5, 8000), rng.normal(4, 0.05, 2000)]
-    assert peak(draws, 10000, OPEN) == pytest.approx(4, abs=0.05)
+    assert Density(draws, 10000, OPEN).mode == pytest.approx(4, abs=0.05)
 
 
 @pytest.mark.parametrize("family", [stats.norm(), stats.cauchy(), stats.expon(), stats.uniform()])
 def test_noise_does_not_split_one_mode(family):
     for seed in range(30):
         draws = np.repeat(family.rvs(1000, random_state=seed), 2)
-        assert len(highest_density(draws, 0.9, 1000, family.support())) == 1
+        assert len(Density(draws, 1000, family.support()).highest(0.9)) == 1

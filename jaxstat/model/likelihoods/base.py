@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import numpy as np
@@ -16,6 +16,14 @@ from samplers.runtime.batching import lanewise
 from samplers.runtime.graph import Graph
 
 _DRAWS_FOR_A_MEAN = 100_000
+
+
+class Observation(NamedTuple):
+    """An observed entry of the data, and what a model expects of it."""
+
+    path: tuple[Any, ...]  # The names of any combined models, and then its key.
+    data: Any  # Of its own model.
+    expected: Any  # A distribution; for events, their window and a NumPy intensity.
 
 
 class Likelihood(Protocol):
@@ -41,6 +49,9 @@ class Likelihood(Protocol):
 
     def asimov(self, p: Any, data: Any, mode: Mode) -> Any:
         """The expected data."""
+
+    def observations(self, p: Any, data: Any) -> list[Observation]:
+        """The entries that have a distribution."""
 
 
 class FunctionLikelihood:
@@ -112,6 +123,9 @@ class FunctionLikelihood:
             for _ in range(min(_DRAWS_FOR_A_MEAN // count, 100))
         ]
         return jax.tree.map(lambda *parts: np.mean(parts, axis=0), *means)
+
+    def observations(self, p: Any, data: Any) -> list[Observation]:
+        return []
 
     def _evaluate(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """One compiled call, with NumPy arrays for results."""

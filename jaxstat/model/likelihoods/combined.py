@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxstat.model.likelihoods.base import Likelihood
+from jaxstat.model.likelihoods.base import Likelihood, Observation
 from jaxstat.model.snapshot import signature
 from jaxstat.model.tracing import Mode, Notes
 
@@ -59,6 +59,13 @@ class CombinedLikelihood:
 
     def asimov(self, p: Any, data: Any, mode: Mode) -> Any:
         return {n: part.asimov(own, entry, mode) for n, part, own, entry in self._each(p, data)}
+
+    def observations(self, p: Any, data: Any) -> list[Observation]:
+        return [
+            found._replace(path=(name, *found.path))
+            for name, part, own, entry in self._each(p, data)
+            for found in part.observations(own, entry)
+        ]
 
     def _each(self, p: Any, data: Any) -> Iterator[tuple[Any, Likelihood, Any, Any]]:
         for name, (part, names) in self._parts.items():

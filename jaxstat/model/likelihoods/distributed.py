@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxstat.model.distributions import Distribution, Events, PoissonProcess, quadrature
-from jaxstat.model.likelihoods.base import FunctionLikelihood
+from jaxstat.model.likelihoods.base import FunctionLikelihood, Observation
 from jaxstat.model.likelihoods.scatter import pad_events, require_room, scatter_events
 from jaxstat.model.names import UnknownName
 from jaxstat.model.snapshot import Snapshot, signature
@@ -97,6 +97,14 @@ class DistributionLikelihood(FunctionLikelihood):
                 mean = expectation(distribution, _plain(data[key]).shape)
                 expected[key] = _masked_like(data[key], mean)
         return expected
+
+    def observations(self, p: Any, data: Any) -> list[Observation]:
+        found = []
+        for key, expected in self._evaluate(self._described, p, data).items():
+            if isinstance(expected, _Bounds):
+                expected = expected.low, expected.high, self._rates(key, p, data)
+            found.append(Observation((key,), data, expected))
+        return found
 
     def _observed(self, p: Any, data: Any) -> Mapping[Any, Any]:
         found = self._observe(p, data)

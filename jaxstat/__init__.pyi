@@ -1,0 +1,79 @@
+"""Every public name. Each is imported when it is first used."""
+
+from . import samplers
+from .bayesian import Posterior, hmc
+from .comparison import Comparison, compare
+from .fitting import Fit, FitBatch, Profile, fit, fit_many, fit_map, profile
+from .model import Free, Measured, Model, combine
+from .model.distributions import (
+    Beta,
+    Binomial,
+    Cauchy,
+    Density,
+    Dirichlet,
+    Distribution,
+    Events,
+    Exponential,
+    Gamma,
+    HalfCauchy,
+    HalfNormal,
+    LogNormal,
+    LogUniform,
+    MultivariateNormal,
+    Normal,
+    Poisson,
+    PoissonProcess,
+    StudentT,
+    TruncatedNormal,
+    Uniform,
+    wstat,
+)
+from .plots import corner
+from .results import ONE_SIGMA, Interval, JaxstatWarning, Results, load
+
+__version__: str
+__all__ = [
+    "ONE_SIGMA",
+    "Beta",
+    "Binomial",
+    "Cauchy",
+    "Comparison",
+    "Density",
+    "Dirichlet",
+    "Distribution",
+    "Events",
+    "Exponential",
+    "Fit",
+    "FitBatch",
+    "Free",
+    "Gamma",
+    "HalfCauchy",
+    "HalfNormal",
+    "Interval",
+    "JaxstatWarning",
+    "LogNormal",
+    "LogUniform",
+    "Measured",
+    "Model",
+    "MultivariateNormal",
+    "Normal",
+    "Poisson",
+    "PoissonProcess",
+    "Posterior",
+    "Profile",
+    "Results",
+    "StudentT",
+    "TruncatedNormal",
+    "Uniform",
+    "combine",
+    "compare",
+    "corner",
+    "fit",
+    "fit_many",
+    "fit_map",
+    "hmc",
+    "load",
+    "profile",
+    "samplers",
+    "wstat",
+]
