@@ -15,6 +15,7 @@ from benchmarks.paths import MissingData
 
 __all__ = [
     "BATCHES",
+    "EVIDENCES",
     "FITS",
     "HELD_OUT",
     "POSTERIORS",
@@ -65,7 +66,28 @@ SCANS = {
     "ringdown_comparison": "scans:RingdownComparison",
     "triplet_corner": "scans:TripletCorner",
 }
-_CLASSES = POSTERIORS | FITS | BATCHES | SCANS
+EVIDENCES = {
+    "eggbox": "evidences:EggBox",
+    "shells_2": "evidences:Shells2",
+    "shells_10": "evidences:Shells10",
+    "shells_30": "evidences:Shells30",
+    "loggamma_2": "evidences:LogGamma2",
+    "loggamma_10": "evidences:LogGamma10",
+    "loggamma_30": "evidences:LogGamma30",
+    "rosenbrock_2": "evidences:Rosenbrock2",
+    "rosenbrock_10": "evidences:Rosenbrock10",
+    "spike_slab": "evidences:SpikeAndSlab",
+    "correlated_10": "evidences:Correlated10",
+    "correlated_30": "evidences:Correlated30",
+    "correlated_100": "evidences:Correlated100",
+    "crab_evidence": "evidences:Crab",
+    "fermi_line": "evidences:FermiLine",
+    "sinusoid": "evidences:Sinusoid",
+    "clusters": "evidences:Clusters",
+    "regression": "evidences:Regression",
+    "bent_student": "evidences:BentStudent",
+}
+_CLASSES = POSTERIORS | FITS | BATCHES | SCANS | EVIDENCES
 HELD_OUT = (
     "gp_pois_regr",
     "low_dim_gauss_mix",
@@ -78,6 +100,10 @@ HELD_OUT = (
     "ringdown_profile",
     "ringdown_surface",
     "ringdown_comparison",
+    "sinusoid",
+    "clusters",
+    "regression",
+    "bent_student",
 )
 TUNING = tuple(name for name in _CLASSES if name not in HELD_OUT)
 
