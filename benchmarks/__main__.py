@@ -22,7 +22,7 @@ def parse() -> argparse.Namespace:
     add("suites", nargs="*", metavar="suite", help=f"of {', '.join(SUITES)} (default: all)")
     add("--problems", nargs="+", choices=SETS["all"], metavar="NAME", help="of %(choices)s")
     add("--set", choices=SETS, default="all", help="which problems (default: all)")
-    add("--seeds", type=int, default=3, help="warm runs of a sampler or batch (default: 3)")
+    add("--seeds", type=int, default=3, help="warm runs, except in nested (default: 3)")
     add("--peers", nargs="+", metavar="WORD", help="only peers with such a word in their name")
     add("--data", type=Path, default=data_folder(), help="the folder of reference data")
     add("--python", default=sys.executable, help="the Python that new environments are made from")

@@ -15,10 +15,11 @@ from typing import Any
 
 from benchmarks.environments import interpreter
 from benchmarks.paths import RESULTS, ROOT
-from benchmarks.worker import MARK, Record
+from benchmarks.worker import CORES, MARK, Record
 
 GPU_BUDGET = 560  # seconds for the whole command, shared among the problems
 ONE_BLAS_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+CORES_AS_DEVICES = {"XLA_FLAGS": f"--xla_force_host_platform_device_count={CORES}"}
 
 
 @dataclass(frozen=True)

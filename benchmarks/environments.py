@@ -12,6 +12,7 @@ _OURS = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["depende
 REQUIREMENTS = {
     "main": [*_OURS, "numpyro", "arviz-stats", "iminuit", "numba", "emcee", "corner"],
     "nutpie": ["nutpie", "pymc", "numba", "arviz-stats", "jax"],  # JAX only checks the answers
+    "nested": ["jaxns>=3", "nautilus-sampler", "ultranest", "dynesty"],
     "gammapy": ["gammapy", "regions<0.12"],  # gammapy 2.1 fails to import with regions 0.13
 }
 

@@ -3,8 +3,10 @@
 import json
 import os
 import sys
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -31,6 +33,22 @@ def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
 def report(**record: Any) -> None:
     """Send one record to the harness now, so that it survives a cap."""
     print(MARK + json.dumps(record, default=lambda array: array.tolist()), flush=True)
+
+
+@contextmanager
+def deadline(seconds: float) -> Iterator[None]:
+    """End the process after `seconds`, because a compiled run cannot be interrupted."""
+
+    def give_up() -> None:
+        report(note=f"dropped: its pilot was unfinished after {seconds:.0f} s")
+        os._exit(0)
+
+    timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), give_up)
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 def resolve(entry: str) -> Any:

@@ -15,6 +15,7 @@ from benchmarks.paths import MissingData
 
 __all__ = [
     "BATCHES",
+    "COSTLY",
     "EVIDENCES",
     "FITS",
     "HELD_OUT",
@@ -87,7 +88,11 @@ EVIDENCES = {
     "regression": "evidences:Regression",
     "bent_student": "evidences:BentStudent",
 }
-_CLASSES = POSTERIORS | FITS | BATCHES | SCANS | EVIDENCES
+COSTLY = {
+    "crab_costly": "evidences:CostlyCrab",
+    "correlated_10_costly": "evidences:CostlyCorrelated10",
+}
+_CLASSES = POSTERIORS | FITS | BATCHES | SCANS | EVIDENCES | COSTLY
 HELD_OUT = (
     "gp_pois_regr",
     "low_dim_gauss_mix",

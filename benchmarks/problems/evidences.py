@@ -26,6 +26,7 @@ class Evidence(ABC):
 
     bounds: ClassVar[dict[str, tuple[float, float]]]
     size = 0  # the elements of the parameter `x`, where there is one
+    costly = False
 
     def __init__(self, data: Arrays) -> None:
         self.data = data
@@ -282,6 +283,31 @@ class FermiLine(Evidence):
             "density": (density / mass[-1]).tolist(),
             "cdf": (mass / mass[-1]).tolist(),
         }
+
+
+class Costly(Evidence):
+    """A mixin that makes a likelihood cost about 1 ms on one core, and leaves its value alone."""
+
+    costly = True
+
+    def log_likelihood(self, p: Arrays, data: Arrays) -> jax.Array:
+        # Sines around a whole circle sum to zero, which a compiler cannot know.
+        angles = np.linspace(0, 2 * np.pi, 256, endpoint=False)
+        log_l = super().log_likelihood(p, data)
+
+        def turn(total: jax.Array, shift: jax.Array) -> tuple[jax.Array, None]:
+            return total + jnp.sin(angles + shift + jnp.tanh(log_l)), None
+
+        total, _ = jax.lax.scan(jax.checkpoint(turn), 0 * angles, np.linspace(0, 1, 850))
+        return log_l + total.mean()
+
+
+class CostlyCrab(Costly, Crab):
+    pass
+
+
+class CostlyCorrelated10(Costly, Correlated10):
+    pass
 
 
 class Sinusoid(Evidence):

@@ -4,7 +4,14 @@ A suite is a module with `PROBLEMS`, the names it accepts, and `run(bench, probl
 a table and returns its measurements for the JSON file. List it in `SUITES`.
 """
 
-from benchmarks.suites import batch, fit, hmc, imports, profile
+from benchmarks.suites import batch, fit, hmc, imports, nested, profile
 
-SUITES = {"hmc": hmc, "fit": fit, "batch": batch, "profile": profile, "import": imports}
+SUITES = {
+    "hmc": hmc,
+    "fit": fit,
+    "batch": batch,
+    "profile": profile,
+    "nested": nested,
+    "import": imports,
+}
 ON_GPU = ["batch", "hmc"]  # in the order that they run: the last takes the time that is left

@@ -4,10 +4,17 @@ import time
 from statistics import median
 
 from benchmarks import table
-from benchmarks.bench import GPU_BUDGET, ONE_BLAS_THREAD, Bench, Contestant, by_setting
+from benchmarks.bench import (
+    CORES_AS_DEVICES,
+    GPU_BUDGET,
+    ONE_BLAS_THREAD,
+    Bench,
+    Contestant,
+    by_setting,
+)
 from benchmarks.problems import POSTERIORS
 from benchmarks.table import best, number
-from benchmarks.worker import CORES, Record
+from benchmarks.worker import Record
 
 PROBLEMS = tuple(POSTERIORS)
 WARM_TARGET, WARM_FLOOR, COLD_TARGET = 3, 1, 2
@@ -17,8 +24,7 @@ SAME_ESS = 1.3  # a peer further than this factor from our ESS is scaled to it
 
 
 def _on_jax(name: str, entry: str) -> Contestant:
-    devices = {"XLA_FLAGS": f"--xla_force_host_platform_device_count={CORES}"}
-    return Contestant(name, f"peers.{entry}", variables=devices | ONE_BLAS_THREAD)
+    return Contestant(name, f"peers.{entry}", variables=CORES_AS_DEVICES | ONE_BLAS_THREAD)
 
 
 OURS = Contestant("jaxstat", "tasks.hmc:jaxstat")

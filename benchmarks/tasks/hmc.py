@@ -4,17 +4,14 @@ A peer's entry takes the problem's name and data, and gives `{setting: compile}`
 does all the compiling and returns `run(seed, draws) -> Run`, with `draws` summed over the chains.
 """
 
-import os
-import threading
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from statistics import median
 from typing import Any
 
 from benchmarks.problems import find
-from benchmarks.worker import Record, age, prepared_data, report, resolve, timed
+from benchmarks.worker import Record, age, deadline, prepared_data, report, resolve, timed
 
 COLD_ESS = 1000
 PILOT_DRAWS = 1000
@@ -82,7 +79,7 @@ def peer(entry: str, problem: str, seeds: int, target: float, leaders: Record) -
         report(setting=setting)
         run, compiling = timed(compile_)
         setup = shared + compiling
-        with _deadline(max(best_cold - setup, 1.5 * FAR_BEHIND * per_ess * target, 3)):
+        with deadline(max(best_cold - setup, 1.5 * FAR_BEHIND * per_ess * target, 3)):
             outcome, seconds = timed(run, 0, PILOT_DRAWS)
         pilot = _judge(problem, outcome, seconds)
 
@@ -142,22 +139,6 @@ def _seconds_for(draws: int, runs: list[Record]) -> float:
         return run["seconds"] * (warmup + (1 - warmup) * draws / run["draws"])
 
     return median(map(scaled, runs))
-
-
-@contextmanager
-def _deadline(seconds: float) -> Iterator[None]:
-    """End the process after `seconds`, because a compiled run cannot be interrupted."""
-
-    def give_up() -> None:
-        report(note=f"dropped: its pilot was unfinished after {seconds:.0f} s")
-        os._exit(0)
-
-    timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), give_up)
-    timer.start()
-    try:
-        yield
-    finally:
-        timer.cancel()
 
 
 @cache
