@@ -245,11 +245,19 @@ def find_edge(
     evaluate: Callable[[np.ndarray], tuple[np.ndarray, ...]],
     inside: np.ndarray,
     outside: np.ndarray,
-    halvings: int = 48,
+    cost: float = np.inf,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Close in, row by row, on where usable points end. Returns the points on each side."""
-    for _ in range(halvings):
-        middle = inside + (outside - inside) / 2
-        usable = is_usable(*evaluate(middle)[:2])[:, None]
-        inside, outside = np.where(usable, middle, inside), np.where(usable, outside, middle)
+    """Close in, row by row, on where usable points end. Returns the points on each side.
+
+    `cost` is the work of one evaluation.
+    """
+    count, size = inside.shape
+    bits = 4 if 15 * count * cost < 2**20 else 1  # A call is dearer than a few small points.
+    fractions = np.arange(2**bits + 1)[:, None, None] / 2**bits
+    for _ in range(48 // bits):
+        points = inside + fractions * (outside - inside)
+        points[-1] = outside
+        usable = is_usable(*evaluate(points[1:-1].reshape(-1, size))[:2]).reshape(-1, count)
+        last = np.logical_and.accumulate(usable).sum(axis=0)
+        inside, outside = points[last, np.arange(count)], points[last + 1, np.arange(count)]
     return inside, outside

@@ -118,30 +118,43 @@ class JointDensity:
             ]
         )
 
-    def _bandwidths(self) -> np.ndarray:
+    def _bandwidths(self) -> list[np.ndarray]:
         """In cells: as for a normal density, and narrower while each half then fits the other."""
         counts, index = self._halves[0] + self._halves[1], np.arange(_NODES)
         shares = np.array([counts.sum(axis=1), counts.sum(axis=0)]) / counts.sum()
         spread = np.sqrt(np.maximum(shares @ index**2 - (shares @ index) ** 2, 0))
-        best, least = np.ones(2), np.inf
-        for factor in 1.5 * self.ess ** (-1 / 8) * 0.6 ** np.arange(7):
+        chosen: list[np.ndarray] = []
+        fits: list[Any] = [None, None]
+        least = np.inf
+        for factor in 1.5 * self.ess ** (-1 / 8) * 0.5 ** np.arange(6):
             widths = np.maximum(factor * spread, 0.6)
-            fits = [self._smoothed(half, widths) for half in self._halves]
-            loss = sum(
-                -(other * np.log(fit + 0.02 / _NODES**2)).sum()
-                for fit, other in zip(fits, self._halves[::-1], strict=True)
-            )
+            fits = [
+                self._refined(fit, half, widths)
+                for fit, half in zip(fits, self._halves, strict=True)
+            ]
+            pairs = zip(fits, self._halves[::-1], strict=True)
+            loss = -sum((other * np.log(fit + 0.02 / _NODES**2)).sum() for fit, other in pairs)
             if loss > least - 0.01:
                 break
-            best, least = widths, loss
-        return best
+            chosen, least = [*chosen, widths], loss
+        return chosen
 
-    def _smoothed(self, counts: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    def _smoothed(self, counts: np.ndarray, bandwidths: list[np.ndarray]) -> np.ndarray:
+        values = None
+        for widths in bandwidths:
+            values = self._refined(values, counts, widths)
+        return np.asarray(values)
+
+    def _refined(self, wider: Any, counts: np.ndarray, widths: np.ndarray) -> Any:
+        """The estimate at these widths where they take in enough draws, and elsewhere a wider one."""
         offsets = np.subtract.outer(np.arange(_NODES), np.arange(_NODES))
         left, right = np.exp(-0.5 * np.minimum((offsets / widths[:, None, None]) ** 2, 200))
-        room = left @ self._allowed @ right
-        first = left @ counts @ right / room
+        room, nearby = left @ self._allowed @ right, left @ counts @ right
+        first = nearby / room
         values = first * (left @ (counts / first) @ right) / room
+        if wider is not None:
+            enough = (nearby * self.ess / counts.sum() / 30) ** 2
+            values = (enough * values + np.minimum(wider, 3 * first + 1e-3 * wider)) / (enough + 1)
         return np.where(self._beyond, 0, values * counts.sum() / (values * self._allowed).sum())
 
 

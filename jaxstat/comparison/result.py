@@ -80,8 +80,8 @@ class Comparison(Result):
     ) -> None:
         compare = _compare_one if len(marginals) == 1 else _compare_pair
         marginal, mode, intervals, judgement = compare(profile, marginals, level)
-        mle = np.array(profile.best, ndmin=1)
-        peak = np.array(penalised.best, ndmin=1) if penalised else mle * np.nan
+        mle = _peak(profile)
+        peak = _peak(penalised) if penalised else mle * np.nan
         mean, sd = np.transpose([(each.mean(), each.sd()) for each in marginals])
         periods = np.array(profile._periods)
         with np.errstate(invalid="ignore", divide="ignore"):
@@ -91,6 +91,7 @@ class Comparison(Result):
         problems = posterior.problem, profile.problem
         sentences = [judgement.sentence] if not any(problems) else []
         sentences += verdict.causes(shifts, marginals, model._elements.size, penalised is profile)
+        sentences += verdict.gaps(profile, penalised, mle)
         if penalised and penalised.problem and penalised is not profile:
             sentences.append(f"The penalised curve is in doubt. {penalised.problem}")
         if not judgement.agree and penalised is profile:
@@ -124,9 +125,16 @@ class Comparison(Result):
         return self.posterior.best
 
     def _table(self) -> Table:
+        positive = min(map(np.min, self.grid)) > 0
+
         def cells(values: Any) -> list[str]:
             pairs = zip(np.ravel(values), np.ravel(self.sd), strict=True)
-            return ["none" if math.isnan(value) else rounded(value, sd / 5) for value, sd in pairs]
+            return [
+                "none"
+                if math.isnan(value)
+                else rounded(value, min(sd / 5, abs(value) if positive else sd))
+                for value, sd in pairs
+            ]
 
         rows = [
             ["best fit (MLE)", *cells(self.mle)],
@@ -143,6 +151,18 @@ class Comparison(Result):
         outcome = "they agree" if self.agree else "they differ"
         title = f"{title}: {outcome}" if self.valid else f"NOT VALID: {title}"
         return Table(title, self.problem, ["", *self.names], rows, len(rows), self._sentences)
+
+
+def _peak(profile: Profile) -> np.ndarray:
+    """NaN along an axis that makes no difference."""
+    delta = np.where(np.isfinite(profile.delta), profile.delta, np.nan)
+    lines = [
+        np.fmin.reduce(np.moveaxis(delta, axis, 0).reshape(length, -1), axis=1)
+        for axis, length in enumerate(delta.shape)
+    ]
+    return np.where(
+        [len(line) > 2 and np.fmax.reduce(line) < 1e-6 for line in lines], np.nan, profile.best
+    )
 
 
 def _compare_one(profile: Profile, marginals: list[Marginal], level: float) -> tuple[Any, ...]:

@@ -66,11 +66,8 @@ def of_regions(inside: np.ndarray, joint: JointDensity, level: float) -> Judgeme
 
 def causes(shifts: np.ndarray, marginals: list[Marginal], size: int, flat: bool) -> list[str]:
     """What the priors do to the peak, and what the volume of the other parameters does."""
-    if np.isnan(shifts).any():
-        return [
-            "The likelihood times the priors has no maximum, as in most hierarchies, so the "
-            "effects of the priors and of the other parameters' volume cannot be told apart."
-        ]
+    if np.isnan(shifts[1]).any():
+        return []
     prior, volume = (" and ".join(f"{shift:+.2f}" for shift in row) for row in shifts)
     error = len(marginals) * _MODE_ERROR / math.sqrt(min(each.ess for each in marginals))
     first = f"The priors move the peak by {prior} sd."
@@ -79,7 +76,20 @@ def causes(shifts: np.ndarray, marginals: list[Marginal], size: int, flat: bool)
         second = f"With no other parameters, the marginal's peak is {volume} ± {error:.2f} sd away"
     elif np.abs(shifts[1]).max() > _ERRORS * error:
         second += ": they have more room where the fit is worse"
-    return ["The priors are flat, and do not move the peak." if flat else first, f"{second}."]
+    first = "The priors are flat, and do not move the peak." if flat else first
+    return [first] * bool(np.isfinite(shifts[0]).all()) + [f"{second}."]
+
+
+def gaps(profile: Profile, penalised: Profile | None, mle: np.ndarray) -> list[str]:
+    """Sentences on what cannot be compared."""
+    sentences = {
+        "The likelihood alone has no peak here: only the priors constrain it.": np.isnan(mle).any(),
+        "The likelihood times the priors has no maximum (a hierarchy, or a prior whose density is "
+        "infinite at a bound, has none), so their effect cannot be told from that of volume.": not penalised,
+        "Events are weighted. The profile is scaled to the sandwich errors, but the posterior takes "
+        "the weights as counts, so its width is not to be trusted.": profile.model._notes.weighted,
+    }
+    return [sentence for sentence, applies in sentences.items() if applies]
 
 
 def shape(profile: Profile, marginal: np.ndarray, marginals: list[Marginal]) -> list[str]:

@@ -182,9 +182,9 @@ class Profile(Result):
         title = f"{title}: valid" if self.valid else f"NOT VALID: {title}"
         if len(self.names) == 1:
             intervals = [self.interval(level=level) for level in LEVELS]
-            error = abs(intervals[0].segments[0][1] - intervals[0].segments[0][0]) / 2
+            error = min(abs(end - self.best) or math.inf for end in intervals[0]) / 5
             rows = [["best fit", rounded(self.best, error)]]
-            rows += [[f"{percent(i.level)} {i.kind}", worded(i, error)] for i in intervals]
+            rows += [[f"{percent(i.level)} {i.kind}", worded(i)] for i in intervals]
             return Table(title, self.problem, ["", self.names[0]], rows, len(rows), [])
         scales = [np.ptp(grid) / 8 for grid in self.grid]
         rows = [

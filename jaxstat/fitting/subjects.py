@@ -13,6 +13,7 @@ from jaxstat.model import Model
 from jaxstat.model.coordinates import flat_values
 from jaxstat.model.entries import examples
 from jaxstat.model.layout import Layout
+from jaxstat.model.model import require_model
 from jaxstat.model.snapshot import Snapshot
 from jaxstat.model.views import Args
 from samplers.minimise import Axis, Quantity
@@ -26,8 +27,13 @@ class Subject(NamedTuple):
     axis: Axis
 
 
-def subjects_of(model: Model, given: Any, label: str | None = None) -> np.ndarray:
-    """An array of subjects, in the shape of a name or of what a function gives."""
+def subjects_of(
+    model: Model, given: Any, label: str | None = None, free: bool = False
+) -> np.ndarray:
+    """An array of subjects, in the shape of a name or of what a function gives.
+
+    With `free`, an array that is fixed in part gives its other elements, flat.
+    """
     if callable(given):
         function = Snapshot(given, "The derived quantity")
         result = function.result(p := examples(model._elements.entries))
@@ -38,7 +44,7 @@ def subjects_of(model: Model, given: Any, label: str | None = None) -> np.ndarra
         found = [Subject(name, given, Axis(Quantity(value, function.fingerprint(p))))]
         shape = ()
     else:
-        positions = model._elements.find(given)
+        positions = model._elements.find(given, free)
         found, shape = [_element(model, int(p)) for p in positions.flat], positions.shape
     array = np.empty(len(found), object)
     for index, subject in enumerate(found):
@@ -52,8 +58,7 @@ def read_names(model: Model, names: Any) -> tuple[dict[Any, tuple[Subject, ...]]
     One name or function is one question, and a tuple of two is a joint one. An array parameter, a
     list or None asks several, and so does a dict, whose keys label them.
     """
-    if not isinstance(model, Model):
-        raise TypeError(f"Expected js.Model(log_likelihood, parameters, data), not {model!r}.")
+    require_model(model)
     alone = names is not None and (isinstance(names, str | tuple) or callable(names))
     if not isinstance(names, Mapping):
         try:
@@ -66,7 +71,9 @@ def read_names(model: Model, names: Any) -> tuple[dict[Any, tuple[Subject, ...]]
             pair = _pair(model, item)
             asked = {tuple(subject.label for subject in pair): pair}
         else:
-            array = subjects_of(model, item[0] if isinstance(item, tuple) else item, label)
+            array = subjects_of(
+                model, item[0] if isinstance(item, tuple) else item, label, free=True
+            )
             asked = {subject.label: (subject,) for subject in array.flat}
             alone &= not array.shape
         for key, subjects in asked.items():
@@ -88,6 +95,10 @@ def _pair(model: Model, items: tuple[Any, ...]) -> tuple[Subject, ...]:
     first, second = (array.flat[0] for array in arrays)
     if first.given == second.given:
         raise ValueError(f"names has {first.label!r} twice. Pass two different quantities.")
+    if first.label == second.label:
+        first, second = (
+            s._replace(label=f"{s.label} {i + 1}") for i, s in enumerate((first, second))
+        )
     return first, second
 
 

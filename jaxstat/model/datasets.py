@@ -9,7 +9,7 @@ from jaxstat.model import measurements
 from jaxstat.model.data import clean, nan_entries, replaced
 from jaxstat.model.distributions import Events
 from jaxstat.model.entries import examples
-from jaxstat.model.model import Model
+from jaxstat.model.model import Model, require_model
 from jaxstat.model.tracing import Masked
 from jaxstat.model.views import Args, View
 
@@ -18,9 +18,7 @@ class Datasets:
     """A checked copy of some datasets."""
 
     def __init__(self, model: Model, datasets: Any) -> None:
-        if not isinstance(model, Model):
-            raise TypeError(f"Expected js.Model(log_likelihood, parameters, data), not {model!r}.")
-        entries = model._elements.entries
+        entries = require_model(model)._elements.entries
         varying, self._observed = measurements.split(
             clean(datasets, "datasets"), entries, model._data
         )

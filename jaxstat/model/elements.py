@@ -115,10 +115,12 @@ class Elements:
             for n, e in self.entries.items()
         )
 
-    def find(self, name: str) -> np.ndarray:
-        """The flat positions of a name, in its shape."""
+    def find(self, name: str, free: bool = False) -> np.ndarray:
+        """The flat positions of a name, in its shape; with `free`, of its elements that vary."""
         key, index = parse(name, self.shapes)
         positions = self.positions[key][index]
+        if free and 0 < (positions >= 0).sum() < positions.size:
+            return positions[positions >= 0]
         if (positions < 0).any():
             raise ValueError(
                 f"{name!r} is fixed, in whole or in part. Ask for one of {listing(self.names)}."

@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxstat.model.model import Model
+from jaxstat.model.model import Model, require_model
 from jaxstat.model.names import listing
 from jaxstat.model.tracing import FINEST
 from jaxstat.model.views import bounded_view
@@ -38,9 +38,7 @@ def fingerprint(model: Model, point: Mapping[str, Any] | None) -> Fingerprint:
 
 def difference(known: Fingerprint | None, model: Model) -> str | None:
     """How a model differs from the one that was fingerprinted, if it does."""
-    if not isinstance(model, Model):
-        raise TypeError(f"Expected js.Model(log_likelihood, parameters, data), not {model!r}.")
-    elements = model._elements
+    elements = require_model(model)._elements
     if known is None:
         return "the result was saved without a model"
     if known["parameters"] != [(name, *shape) for name, shape in elements.shapes.items()]:

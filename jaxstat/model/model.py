@@ -290,6 +290,15 @@ class Model:
         return cache
 
 
+def require_model(model: Any) -> Model:
+    """The model, if it is one."""
+    if not isinstance(model, Model):
+        raise TypeError(
+            f"Expected js.Model(log_likelihood, parameters, data), not a {type(model).__name__}."
+        )
+    return model
+
+
 def total_log_likelihood(
     likelihood: Likelihood, layout: Any, mode: Mode, p: Any, args: Any, data: Any
 ) -> jax.Array:

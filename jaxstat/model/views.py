@@ -12,7 +12,7 @@ import numpy as np
 from jaxstat.model import data as datasets
 from jaxstat.model.layout import Layout, LayoutArgs
 from jaxstat.model.likelihoods import Likelihood
-from jaxstat.model.model import Model, total_log_likelihood
+from jaxstat.model.model import Model, require_model, total_log_likelihood
 from jaxstat.model.names import listing
 from jaxstat.model.snapshot import Snapshot
 from jaxstat.model.tracing import FINEST, Mode
@@ -145,7 +145,7 @@ def with_checked_quadrature(
 
 def bounded_view(model: Model, start: Mapping[str, Any] | None, use_priors: bool) -> View:
     """The view for fits. With `use_priors` they count, but with no Jacobian."""
-    coordinates = _coordinates(model)
+    coordinates = require_model(model)._coordinates
     wanted = _wanted(model, start)
     rows = coordinates.centre + np.outer([0, 0, -1, 1], coordinates.width)
     overruled = np.where(np.c_[[True, False, False, False]], wanted, np.nan)
@@ -165,7 +165,7 @@ def unbounded_view(
     model: Model, start: Mapping[str, Any] | None, weights: np.ndarray | None = None
 ) -> View:
     """The view for gradient samplers: the posterior on the real line, with its Jacobian."""
-    coordinates = _coordinates(model)
+    coordinates = require_model(model)._coordinates
     wanted = _wanted(model, start)
     weights = np.ones(coordinates.size) if weights is None else weights
     first = coordinates.convert(coordinates.centre[None], weights, wanted[None])
@@ -186,12 +186,6 @@ def unbounded_view(
 
     target = _target(model, True, weights, centre, spread)
     return View(model, target, values, bool(inside.all()) and not np.isnan(wanted).any())
-
-
-def _coordinates(model: Model) -> Any:
-    if not isinstance(model, Model):
-        raise TypeError(f"Expected js.Model(log_likelihood, parameters, data), not {model!r}.")
-    return model._coordinates
 
 
 def _guessed(model: Model, wanted: np.ndarray) -> np.ndarray:

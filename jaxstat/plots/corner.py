@@ -53,11 +53,19 @@ def corner(
     names = _names(layers, names)
     marks = _truths(layers, names, truths)
     periods = {name: _period(layers, name) for name in names}
+    logarithmic = {name for name in names if _spans_decades(layers, name, marks.get(name))}
+    for layer in layers:
+        if isinstance(layer, Draws):
+            layer.logarithmic = logarithmic
     limits = {name: _limits(layers, name, periods[name], marks.get(name)) for name in names}
 
     axes = _triangle(ax, len(names))
     for row, column in zip(*np.tril_indices(len(names)), strict=True):
         panel, pair = axes[row, column], (names[column], names[row])
+        if pair[0] in logarithmic:
+            panel.set_xscale("log")
+        if row > column and pair[1] in logarithmic:
+            panel.set_yscale("log")
         panel.set(xlim=limits[pair[0]], ylim=limits[pair[1]] if row > column else (0, 1.08))
         place = [periods[name] for name in pair], [limits[name] for name in pair]
         for index, layer in enumerate(layers):
@@ -93,6 +101,15 @@ def _owner(layers: list[Draws | Profiles], name: str) -> Draws | Profiles:
     return next(owners, layers[0])
 
 
+def _spans_decades(layers: list[Draws | Profiles], name: str, truth: float | None) -> bool:
+    """Whether all draws do, and nothing else reaches zero."""
+    present = [layer for layer in layers if name in layer.names]
+    draws = [layer.spans_decades(name) for layer in present if isinstance(layer, Draws)]
+    if not draws or not all(draws) or (truth is not None and truth <= 0):
+        return False
+    return all((layer.extent(name) or (1,))[0] > 0 for layer in present)
+
+
 def _period(layers: list[Draws | Profiles], name: str) -> float:
     elements = _owner(layers, name).elements
     return float(elements.period[elements.find(name)]) if name in elements.names else 0.0
@@ -115,7 +132,14 @@ def _limits(layers: list[Draws | Profiles], name: str, period: float, truth: Any
     if not ends.size:
         raise UnknownName(name, layers[0].names, "result for")
     if truth is not None:
-        ends = np.r_[ends, [truth + 0.03 * np.ptp(ends) * np.array([-1, 1])]]
+        ends = np.r_[
+            ends,
+            [
+                truth
+                + min(0.03 * np.ptp(ends), truth / 2 if ends.min() > 0 < truth else np.inf)
+                * np.array([-1, 1])
+            ],
+        ]
     if period:
         ends -= period * np.round((ends.mean(axis=1, keepdims=True) - ends[0].mean()) / period)
         if np.ptp(ends) >= period:
@@ -171,7 +195,7 @@ def _label(axes: np.ndarray, names: list[str], limits: dict[str, Limits]) -> Non
     from matplotlib.ticker import NullLocator
 
     small = len(names) > 4
-    text = {"fontsize": 9 if small else 10, "wrap": 16 if small else 26}
+    text = {"fontsize": 9 if small else 10, "wrap": 14 if small else 26}
     for row, column in zip(*np.tril_indices(len(names)), strict=True):
         panel = axes[row, column]
         sides = (panel.xaxis, column, row == len(names) - 1), (panel.yaxis, row, row > column == 0)

@@ -1,6 +1,8 @@
 """What each kind of result adds to a corner plot."""
 
 import functools
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -23,7 +25,11 @@ def chosen_names(elements: Elements, names: Any) -> list[str]:
     if names is None:
         return list(elements.names[:MOST_PANELS])
     listed = [names] if isinstance(names, str) else names
-    return [elements.names[position] for name in listed for position in elements.find(name).flat]
+    return [
+        elements.names[position]
+        for name in listed
+        for position in elements.find(name, free=True).flat
+    ]
 
 
 def layer_of(result: Any) -> "Draws | Profiles":
@@ -48,33 +54,58 @@ class Draws:
             self._ess = np.full(self.elements.size, len(self._rows))
         if len(self._rows) < 10:
             raise ValueError(f"A corner plot needs 10 or more points, not {len(self._rows)}.")
+        self.logarithmic: set[str] = set()  # Names whose density is per logarithm.
         self._marginal = functools.cache(self._make_marginal)
 
+    def spans_decades(self, name: str) -> bool:
+        marginal = self._marginal(name, False)
+        _, lower, upper, _ = marginal.landmarks
+        positive = marginal.draws.min() > 0 and not marginal.periodic
+        return bool(positive and upper > 100 * lower and np.median(marginal.draws) < upper / 12)
+
     def extent(self, name: str) -> Limits:
-        marginal = self._marginal(name)
+        marginal, back = self._shown(name)
         (low, high), (_, lower, upper, _) = marginal.extent(0.001), marginal.landmarks
-        return max(low, 2 * lower - upper), min(high, 2 * upper - lower)
+        return back(max(low, 2 * lower - upper)), back(min(high, 2 * upper - lower))
 
     def curve(self, name: str, limits: Limits) -> tuple[np.ndarray, np.ndarray]:
-        marginal = self._marginal(name)
-        nodes = marginal.density.nodes
+        marginal, back = self._shown(name)
+        low, high = np.log(limits) if name in self.logarithmic else limits
+        nodes, even = marginal.density.nodes, np.linspace(low, high, 200)
         copies = [nodes + shift for shift in turns(marginal.period, nodes[0], nodes[-1], limits)]
-        x = np.unique(np.clip(np.concatenate([np.linspace(*limits, 200), *copies]), *limits))
+        x = np.unique(np.clip(np.concatenate([even, *copies]), low, high))
         logs = marginal.log_density(x)
-        # A density that has no end at a bound is scaled by its bulk.
-        top = min(logs.max(), np.quantile(marginal.log_density(marginal.draws[::10]), 0.8) + 1.5)
-        return x, np.exp(np.minimum(logs - top, 1))
+        # A spike on a bound runs off the top, and leaves the rest in view.
+        top = marginal.log_density(x[(x > even[1]) & (x < even[-2])]).max() + 0.5
+        top = min(logs.max(), top if np.isfinite(top) else np.inf)
+        return back(x), np.exp(np.minimum(logs - top, 1))
 
     def regions(self, pair: tuple[str, str], levels: list[float]) -> list[tuple[Any, Any]]:
         """For each level, the lines and the closed outlines."""
-        joint = JointDensity(*map(self._marginal, pair))
-        return [(joint.contour(level), joint.area(level)) for level in levels]
+        (first, across), (second, up) = map(self._shown, pair)
+        joint = JointDensity(first, second)
 
-    def _make_marginal(self, name: str) -> Marginal:
+        def placed(curves: list[np.ndarray]) -> list[np.ndarray]:
+            return [np.c_[across(curve[:, 0]), up(curve[:, 1])] for curve in curves]
+
+        return [(placed(joint.contour(level)), placed(joint.area(level))) for level in levels]
+
+    def _shown(self, name: str) -> tuple[Marginal, Callable[[Any], Any]]:
+        """The marginal along its axis, and the map from there back to values."""
+        logarithmic = name in self.logarithmic
+        return self._marginal(name, logarithmic), np.exp if logarithmic else np.positive
+
+    def _make_marginal(self, name: str, logarithmic: bool) -> Marginal:
         position = int(self.elements.find(name))
-        draws, periodic = np.array(self._rows[:, position]), bool(self.elements.period[position])
-        ess = np.fmax(self._ess[position], 10)
-        return Marginal(draws, ess, self.elements.bounds(position), periodic)
+        draws, bounds = np.array(self._rows[:, position]), self.elements.bounds(position)
+        if logarithmic:
+            draws, bounds = (
+                np.log(draws),
+                (math.log(bounds[0]) if bounds[0] > 0 else -math.inf, math.log(bounds[1])),
+            )
+        return Marginal(
+            draws, np.fmax(self._ess[position], 10), bounds, bool(self.elements.period[position])
+        )
 
 
 class Profiles:

@@ -47,7 +47,7 @@ def plot_profile(profile: Any, ax: Any, levels: list[float]) -> Any:
     top = max(_TOP, 1.3 * max(heights, default=0))
     ax.set_ylim(0, top if least < top / 2 else None)
     ax.set_ylabel("−2 Δln posterior" if profile.fit._is_map else "−2 Δln L")
-    legend(ax, entries, loc="upper center")
+    legend(ax, entries)
     return ax
 
 
@@ -81,14 +81,18 @@ def plot_comparison(comparison: Any, ax: Any) -> Any:
         for curve, label, style in curves
         if not np.isnan(curve).all()
     ]
+    # A density that peaks at a bound may have most of its mass far below that peak.
+    low, high = c.credible_interval
+    within = c.marginal[(c.grid > low) & (c.grid < high) & np.isfinite(c.marginal)]
+    top = float(np.clip(5 + within.max(initial=0), _TOP, 100))
     bars = (c.profile_interval, -0.5, COLOURS[1]), (c.credible_interval, -1.0, COLOURS[0])
     for interval, height, shade in bars:
-        _draw_bars(ax, pieces(interval, c._periods[0], limits), height, color=shade, lw=4)
+        _draw_bars(
+            ax, pieces(interval, c._periods[0], limits), height * top / _TOP, color=shade, lw=4
+        )
     ax.axhline(0, color=GREY, lw=0.5)
-    ax.set(ylim=(-1.5, _TOP), yticks=[0, 1, 4, 9], ylabel="−2 Δln")
-    legend(
-        ax, entries, loc="upper center", title=f"bars: {level} intervals", title_fontsize="small"
-    )
+    ax.set(ylim=(-top / 6, top), yticks=np.arange(int(top**0.5) + 1) ** 2, ylabel="−2 Δln")
+    legend(ax, entries, title=f"bars: {level} intervals", title_fontsize="small")
     return ax
 
 
@@ -134,6 +138,8 @@ def _frame(ax: Any, names: Any, grids: Any, curves: Sequence[np.ndarray] = ()) -
             if not np.ptp(values)
             else (values.min(), values.max())
         )
+        if 0 < 100 * values.min() < values.max() and np.median(grid) < values.max() / 12:
+            (ax.set_yscale if index else ax.set_xscale)("log")
         (ax.set_ylim if index else ax.set_xlim)(limits[-1])
         label_axis(axis, name, limits[-1])
     return limits

@@ -1,7 +1,7 @@
 """Colours, labels and legends. Users' names are always plain text, never mathematics."""
 
 import math
-import textwrap
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,6 +27,10 @@ def label_axis(axis: Any, name: Any, limits: Sequence[float], ticks: int = 6, **
     low, high = limits
     span = high - low or abs(high) or 1.0
     offset, width = 0.0, text.pop("wrap", 60)
+    if axis.get_scale() == "log":
+        _label_decades(axis, np.log10(limits), ticks)
+        axis.set_label_text("\n".join(_lines(str(name), width)), parse_math=False, **text)
+        return
     if max(abs(low), abs(high)) > 500 * span:
         unit = 10.0 ** math.ceil(math.log10(span))
         offset = round((low + high) / 2 / unit) * unit
@@ -34,12 +38,13 @@ def label_axis(axis: Any, name: Any, limits: Sequence[float], ticks: int = 6, **
     power = 0 if -2 <= power <= 3 else power
     name = str(name)
     if offset:
-        name = f"{name} {'−' if offset > 0 else '+'} {abs(offset):.15g}"
-    lines = textwrap.wrap(name, width) or [""]
+        digits = f"{abs(offset):.15g}"
+        name = f"{name} {'−' if offset > 0 else '+'} {min(digits, np.format_float_scientific(float(digits), trim='-'), key=len)}"
+    lines = _lines(name, width)
     if power:
         factor = f"[×10{str(power).translate(_RAISED)}]"
         lines[-1:] = (
-            [lines[-1], factor] if len(lines[-1]) > width - 8 else [f"{lines[-1]} {factor}"]
+            [lines[-1], factor] if len(lines[-1] + factor) > width - 2 else [f"{lines[-1]} {factor}"]
         )
 
     def format_tick(value: float, _: Any) -> str:
@@ -59,6 +64,29 @@ def label_axis(axis: Any, name: Any, limits: Sequence[float], ticks: int = 6, **
     axis.set_major_locator(locator)
     axis.set_major_formatter(FuncFormatter(format_tick))
     axis.set_label_text("\n".join(lines), parse_math=False, **text)
+
+
+def _lines(text: str, width: int) -> list[str]:
+    """Broken at spaces and after underscores, if that will do."""
+    lines = [""]
+    for word in re.findall(rf"[^ _]{{1,{width}}}[ _]*|[ _]+", text):
+        lines += [""] * (len((lines[-1] + word).rstrip()) > width and bool(lines[-1]))
+        lines[-1] += word
+    return [line.rstrip() for line in lines]
+
+
+def _label_decades(axis: Any, exponents: np.ndarray, ticks: int) -> None:
+    from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLocator
+
+    powers = np.array(MaxNLocator(ticks + 1, integer=True).tick_values(*exponents))
+    powers = powers[
+        np.abs(powers - exponents.mean()) <= (0.42 if ticks < 5 else 0.5) * np.ptp(exponents)
+    ]
+    axis.set_major_locator(FixedLocator((10.0**powers).tolist()))
+    axis.set_major_formatter(
+        FuncFormatter(lambda v, _: "10" + f"{math.log10(v):g}".translate(_RAISED))
+    )
+    axis.set_minor_locator(NullLocator())
 
 
 def legend(owner: Any, entries: Sequence[tuple[Any, Any]], **options: Any) -> None:

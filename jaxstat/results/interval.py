@@ -88,7 +88,7 @@ class Interval:
         )
 
 
-def worded(interval: Interval, error: float) -> str:
+def worded(interval: Interval, error: float | None = None) -> str:
     """The segments and flags of an interval, for a table that states its level."""
     pieces = " and ".join(bracketed(segment, error) for segment in interval.segments)
     return f"{pieces} ({'; '.join(flags)})" if (flags := _flags(interval)) else pieces
@@ -108,7 +108,9 @@ def _flags(interval: Interval) -> list[str]:
 def bracketed(segment: Segment, error: float | None = None) -> str:
     """A segment with digits to suit an error, by default a twentieth of its length."""
     error = abs(segment[1] - segment[0]) / 20 if error is None else error
-    return f"[{rounded(segment[0], error)}, {rounded(segment[1], error)}]"
+    signed = segment[0] * segment[1] > 0  # If so, an end near zero keeps two digits.
+    low, high = (rounded(end, min(error, abs(end)) if signed else error) for end in segment)
+    return f"[{low}, {high}]"
 
 
 def check_request(level: Any, kind: str, kinds: Sequence[str]) -> None:

@@ -54,10 +54,12 @@ class Table(NamedTuple):
 
 def rounded(value: float, error: float) -> str:
     """A number down to the second digit of its error."""
-    if not (math.isfinite(value) and math.isfinite(error) and error > 0):
+    if not (math.isfinite(value) and math.isfinite(error) and error > 0) or (
+        not value and error < 1e-6
+    ):
         return f"{value:.6g}"
     place = math.floor(math.log10(error)) - 1
-    exponent = math.floor(math.log10(max(abs(value), error)))
+    exponent = math.floor(math.log10(max(abs(round(value, -place)), error) * (1 + 1e-15)))
     if -7 <= place <= 3:
         return f"{round(value, -place) + 0.0:.{max(-place, 0)}f}"
     return f"{value / 10.0**exponent:.{min(exponent - place, 16)}f}e{exponent:+03d}"

@@ -8,7 +8,8 @@ from samplers.minimise.profile import merged, profile_many, profile_pieces
 from samplers.minimise.region import Region, find_region
 from samplers.minimise.scan import Scan, scan
 from samplers.minimise.search import Search, adopt, compile_minimiser, include, minimise
-from samplers.minimise.slices import Axis, BetterMinimum, Quantity, slices_at
+from samplers.minimise.slices import Axis, BetterMinimum, Quantity
+from samplers.minimise.tethers import slices_at
 
 __all__ = [
     "Axis",

@@ -3,7 +3,8 @@
 import numpy as np
 
 from samplers.minimise.crossing import Points
-from samplers.minimise.slices import Slices, slices_at
+from samplers.minimise.slices import Slices
+from samplers.minimise.tethers import slices_at
 from samplers.periodic import nearest_turn
 
 

@@ -49,11 +49,13 @@ def find_crossings(
     rise: float,
     lead: float = 0.0,
     rough: bool = False,
+    impatient: bool = False,
 ) -> Ends:
     """Follow each profile from `best` towards `limit`, on its `side` (-1 or 1), up by `rise`.
 
     `error` is the Hessian's, or a guess if `best.slope` is not 0. The best minimum of all is `lead`
-    below `best`. A `rough` crossing may be a few per cent off.
+    below `best`. A `rough` crossing may be well off. If `impatient`, a profile that has
+    risen and then levelled out has no end.
     """
     count, goal = len(side), np.sqrt(2 * rise)
     everyone = np.arange(count)
@@ -86,16 +88,17 @@ def find_crossings(
         # The cubic that also has the Hessian's slope at the best fit says how far off Newton is.
         bend = (sigma + 2 / rate - 3 * distance / root) / root * (goal - root) ** 2
         bend = np.where(best.slope[lanes] == 0, bend, np.inf)
-        smooth = exact & (np.abs(bend) < 1e-4 * sigma) & (np.abs(root - goal) < 0.05 * goal)
-        slack = 0.15 if rough else np.where(exact, 1e-3, 1e-5)
+        smooth = exact & (np.abs(bend) < 1e-4 * np.fmin(sigma, 1 / rate)) & (np.abs(root - goal) < 0.05 * goal)
+        slack = np.where(root < goal, 0.08, 0.3) if rough else np.where(exact, 1e-3, 1e-5)
         close = smooth | (np.abs(root - goal) < slack * goal)
-        solved = close & (newton + np.where(smooth, bend, 0) <= reach)
-        found[lanes] = newton + np.where(smooth, bend, 0)
+        found[lanes] = distance if rough else newton + np.where(smooth, bend, 0)
+        solved = close & (found[lanes] <= reach)
         converged[lanes] = point.converged
         if solved.all():
             break
 
         excluded, below = np.isinf(height), root < goal
+        levelled = np.abs(root - last_root[lanes]) < 1e-3 * np.log(distance / last[lanes])
         last[lanes[~excluded]], last_root[lanes[~excluded]] = distance[~excluded], root[~excluded]
         inner.put(lanes[below], point.take(below))
         near[lanes[below]] = distance[below]
@@ -109,8 +112,10 @@ def find_crossings(
             np.where(np.isinf(high), onward, within), np.minimum(low + longest[lanes], reach)
         )
 
-        grain = np.maximum(1e-10 * sigma, 4 * np.abs(np.spacing(position)))
+        grain = np.maximum((1e-4 if rough else 1e-10) * sigma, 4 * np.abs(np.spacing(position)))
         endless = np.isinf(reach) & (low > 1e12 * np.maximum(sigma, np.abs(best.position[lanes])))
+        levelled &= (np.abs(height) > 1e-3) & (distance > 8 * sigma)
+        endless |= impatient & np.isinf(reach) & np.isinf(high) & below & levelled
         bounded = ~solved & (endless | (reach - low < 2 * grain))
         walled = ~solved & ~bounded & (np.minimum(high - low, longest[lanes]) < grain)
         found[lanes[bounded]], found[lanes[walled]] = reach[bounded], low[walled]

@@ -6,7 +6,8 @@ import numpy as np
 
 from samplers.minimise.profile import profile_pieces
 from samplers.minimise.search import Search
-from samplers.minimise.slices import Axis, slices_at
+from samplers.minimise.slices import Axis
+from samplers.minimise.tethers import slices_at
 from samplers.target import Target
 
 
@@ -24,6 +25,10 @@ class Span(NamedTuple):
 
     def grid(self, count: int) -> np.ndarray:
         """Nearly even across a feature, even in the logarithm far from it, and on its centre."""
+        if 0 < 100 * self.low < self.high and self.low not in self.centres:  # It spans decades.
+            return self.joined(Span(self.low, self.high, *self.low * np.array([[1], [0.2]]))).grid(
+                count
+            )
         scales = 5 * self.widths[:, None]
         reach = np.arcsinh((np.array([self.low, self.high]) - self.centres[:, None]) / scales)
         fine = self.centres[:, None] + scales * np.sinh(

@@ -1,6 +1,6 @@
 """How far a quantity can move before the profiled value has risen by a given amount."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,10 +8,11 @@ from samplers.family import Family
 from samplers.minimise.crossing import Ends, Points, find_crossings
 from samplers.minimise.descent import Status, unpack
 from samplers.minimise.lanes import descent_kernel
-from samplers.minimise.local import refine
+from samplers.minimise.local import Minimum, refine
 from samplers.minimise.minima import Minima
-from samplers.minimise.search import Search, spread_starts
-from samplers.minimise.slices import Axis, BetterMinimum, Slices, conditioned, slices_at
+from samplers.minimise.search import Search, quasi_random, spread_starts
+from samplers.minimise.slices import Axis, BetterMinimum, Quantity, Slices, conditioned
+from samplers.minimise.tethers import slices_at
 from samplers.periodic import nearest_turn
 from samplers.target import Target, check_defined
 
@@ -52,7 +53,8 @@ def profile_pieces(
     rivals = [refine(target, other.x) for other in search.others if other.value < ceiling]
     starts = np.zeros((0, target.size)) if rough else _branch_starts(target, search, rise, hints)
     pieces: list[Piece] = []
-    for minimum in (best, *rivals):
+
+    def add(minimum: Minimum, axis: Axis = axis) -> None:
         slices = slices_at(target, minimum, (axis,))
         centre = float(slices.position[0])
         if pieces:
@@ -61,7 +63,43 @@ def profile_pieces(
         found = _follow(slices, centre, best.value, rise, np.array(sides), starts, rough)
         ends.update(zip(sides, found, strict=True))
         pieces.append(Piece(ends[-1], ends[1], centre))
+
+    for minimum in (best, *rivals):
+        add(minimum)
+    if isinstance(axis.source, Quantity) and not axis.period and best.inverse.ndim == 2:
+        # Beyond a pole or a cut of the quantity lie pieces that hold no minimum.
+        x, values = _points_within(target, best, rise)
+        positions: Any = slices_at(target, best, (axis,)).locate(x)[:, 0] if len(x) else ()
+        for point, value, position in zip(x, values, positions, strict=True):
+            known = any(p.lower.position <= position <= p.upper.position for p in pieces)
+            if np.isfinite(position) and not known and len(pieces) < len(rivals) + 4:
+                # Its steps must not leap into the next piece.
+                ends = np.array([end.position for piece in pieces for end in piece[:2]])
+                ends = 0.999 * ends + 0.001 * position
+                low, high = (
+                    ends[ends < position].max(initial=axis.low),
+                    ends[ends > position].min(initial=axis.high),
+                )
+                add(
+                    best._replace(x=point, value=value, curvature=None),
+                    Axis(axis.source, low, high),
+                )
     return pieces
+
+
+def _points_within(target: Target, best: Minimum, rise: float) -> tuple[np.ndarray, np.ndarray]:
+    """Points all round a minimum whose values are well within `rise` of it, lowest first."""
+    errors = np.where(best.errors > 0, best.errors, 1)
+    variances, axes = np.linalg.eigh(best.inverse / errors / errors[:, None])
+    root = axes * np.sqrt(variances.clip(0))
+    directions = np.r_[root, -root, 2 * quasi_random(32, target.size) - 1]
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True) + 1e-300
+    steps = np.multiply.outer([0.5, 0.8, 0.9, 0.98], directions).reshape(-1, target.size) @ root.T
+    x = np.clip(best.x + np.sqrt(2 * rise) * steps * errors, target.low, target.high)
+    values = -target.evaluate(x)[0]
+    order = np.argsort(values)
+    order = order[values[order] < best.value + 0.97 * rise]
+    return x[order], values[order]
 
 
 def merged(pieces: list[Piece]) -> list[Piece]:
@@ -98,6 +136,7 @@ def _follow(
 ) -> list[End]:
     """The ends around one minimum, carried on along any lower branch that is found at them."""
     minimum, (axis,) = slices.minimum, slices.axes
+    derived = isinstance(axis.source, Quantity)
     limit = centre + side * axis.period if axis.period else np.where(side < 0, axis.low, axis.high)
     first = centre, minimum.value, 0.0 if slices.regular else np.nan, minimum.x
     origins = Points(*(np.array([field] * len(side)) for field in (*first, True)))
@@ -112,7 +151,7 @@ def _follow(
 
         lead, error = origin.value[0] - floor, np.full(len(lanes), slices.error[0])
         ends = find_crossings(
-            profiler, origin, error, limit[lanes], side[lanes], rise - lead, lead, rough
+            profiler, origin, error, limit[lanes], side[lanes], rise - lead, lead, rough, derived
         )
         if ends.lowest.value.min() < floor - 1e-3:
             raise BetterMinimum(ends.lowest.x[np.argmin(ends.lowest.value)])

@@ -13,7 +13,8 @@ from samplers.minimise.crossing import Points
 from samplers.minimise.grids import profile_span
 from samplers.minimise.local import refine
 from samplers.minimise.scan import Scan
-from samplers.minimise.slices import Axis, BetterMinimum, Slices, slices_at
+from samplers.minimise.slices import Axis, BetterMinimum, Slices
+from samplers.minimise.tethers import slices_at
 from samplers.target import Target
 
 _MOST_POINTS, _MOST_ROUNDS = 20_000, 40

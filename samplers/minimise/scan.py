@@ -13,7 +13,8 @@ import numpy as np
 from samplers.minimise.crossing import Points
 from samplers.minimise.profile import NEAR
 from samplers.minimise.search import Search, include, quasi_random, spread_starts
-from samplers.minimise.slices import Axis, BetterMinimum, Slices, slices_at
+from samplers.minimise.slices import Axis, BetterMinimum, Slices
+from samplers.minimise.tethers import slices_at
 from samplers.periodic import nearest_turn
 from samplers.runtime import Verdict
 from samplers.target import Target
@@ -162,7 +163,9 @@ class _Grid:
     def finish(self) -> None:
         """Spend every retry on the points that still fail, nearest to the good ones first."""
         points, slices = self.points, self.slices
-        while not points.converged.all():
+        for _ in range(2 * sum(self.index.shape)):
+            if points.converged.all():
+                return
             source, goal = self.edges.T
             usable = np.isfinite(points.value[source]) & points.converged[source]
             lanes = np.flatnonzero(~points.converged)
@@ -173,8 +176,13 @@ class _Grid:
                 lanes = lanes[bordering]
             found = slices.solve(points.position[lanes], points.x[lanes], fallbacks=nearby[lanes])
             points.put(lanes, found)
-            self.relax(self.around(lanes[np.isfinite(found.value)]))
-            if lanes is waiting or not found.converged.any():
+            edges = self.around(lanes[np.isfinite(found.value)])
+            self.relax(edges)
+            # What was excluded may be within reach from here.
+            points.converged[edges[np.isinf(points.value[edges[:, 1]]), 1]] = False
+            if (
+                lanes is waiting and np.isfinite(points.value[~points.converged]).all()
+            ) or not found.converged.any():
                 return
 
     def dips(self, ceiling: float) -> np.ndarray:

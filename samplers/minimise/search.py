@@ -33,13 +33,13 @@ def minimise(
     With `trust_start`, NaN at the target's start is an error; without, another start is found.
     """
     compile_minimiser(target)
-    count = _automatic_starts(target) if starts == "auto" else starts
+    count = automatic_starts(target) if starts == "auto" else starts
     x, gradient = _first_point(target, trust_start)
     best = refine(target, x, first_curvature(target, x, gradient))
     if count == 1:
         return Search(best, [], 1)
 
-    ends = _descend_blindly(target, spread_starts(target, count - 1), 1e-7)
+    ends = descend_blindly(target, spread_starts(target, count - 1), 1e-7)
     lowest = ends.lane(int(np.argmin(ends.value)))
     candidates = _as_candidates(best)
     if lowest.value < best.value - 1e-6:
@@ -47,11 +47,13 @@ def minimise(
     away = ends.value > best.value + 1e-3
     away |= (np.abs(ends.x - best.x) >= best.errors).any(axis=1)
     candidates += [ends.lane(i) for i in np.flatnonzero(away & (ends.status == Status.CONVERGED))]
+    walled = _against_walls(target, best, ends)
     others = _distinct(target, best, candidates)
     if others:  # A descent can stop early, so see that each one stays put.
-        again = _descend_blindly(target, np.array([other.x for other in others]))
+        again = descend_blindly(target, np.array([other.x for other in others]))
         lanes = np.flatnonzero(again.status == Status.CONVERGED)
         others = _distinct(target, best, [again.lane(i) for i in lanes])
+    others = _distinct(target, best, others + walled) if walled else others
     if others and others[0].value < best.value - 1e-6:
         best = refine(target, others[0].x)
         others = _distinct(target, best, others + candidates)
@@ -72,14 +74,34 @@ def adopt(target: Target, search: Search, x: np.ndarray) -> Search:
 
 def include(target: Target, search: Search, starts: np.ndarray) -> Search:
     """The search, with the minima near these points among its others."""
-    ends = _descend_blindly(target, starts)
+    ends = descend_blindly(target, starts)
     found = [ends.lane(i) for i in np.flatnonzero(ends.status == Status.CONVERGED)]
-    return search._replace(others=_distinct(target, search.best, search.others + found))
+    return search._replace(
+        others=_distinct(
+            target, search.best, search.others + found + _against_walls(target, search.best, ends)
+        )
+    )
 
 
-def _descend_blindly(target: Target, starts: np.ndarray, tolerance: float = TOLERANCE) -> Descent:
+def descend_blindly(target: Target, starts: np.ndarray, tolerance: float = TOLERANCE) -> Descent:
     guess = blind_curvature(target.low < target.high, target.scale, target.size <= MOST_DENSE)
     return descend(target, starts, guess, tolerance=tolerance, radius=BLIND_RADIUS)
+
+
+def _against_walls(target: Target, best: Minimum, ends: Descent) -> list[Descent]:
+    """The minima of descents that a wall stopped, where a ridge or a gap parts them from the rest."""
+    lanes = np.flatnonzero((ends.status == Status.BLOCKED) & (ends.value < best.value + 12.5))
+    lanes, last, found = lanes[np.argsort(ends.value[lanes])], best.x, []
+    for _ in range(MOST_REPORTED + 1):
+        if not lanes.size:
+            break
+        lines = last + np.linspace(0.02, 0.98, 12)[:, None, None] * (ends.x[lanes] - last)
+        values = -target.evaluate(lines.reshape(-1, target.size))[0].reshape(12, -1)
+        if not (lanes := lanes[~(values <= ends.value[lanes] + 1e-3).all(axis=0)]).size:
+            break
+        minimum = refine(target, ends.x[lanes[0]])
+        found, last, lanes = found + _as_candidates(minimum), minimum.x, lanes[1:]
+    return found
 
 
 def _as_candidates(minimum: Minimum) -> list[Descent]:
@@ -95,7 +117,7 @@ def quasi_random(count: int, size: int) -> np.ndarray:
     return np.outer(np.arange(1, count + 1), np.sqrt(primes)) % 1
 
 
-def _automatic_starts(target: Target) -> int:
+def automatic_starts(target: Target) -> int:
     """Enough to meet a basin of 1% of the volume, unless the likelihood is too dear for that."""
     if target.size > MOST_DENSE:
         return 1

@@ -101,7 +101,7 @@ def _tangent(target: Target, blocked: Descent, errors: np.ndarray) -> _Plane | N
 
     if is_usable(*target.evaluate(blocked.obstacle[None]))[0]:
         return None
-    edge = find_edge(target.evaluate, blocked.x[None], blocked.obstacle[None])[0][0]
+    edge = find_edge(target.evaluate, blocked.x[None], blocked.obstacle[None], target.work)[0][0]
     travel = (blocked.obstacle - blocked.x) / errors
     nudges = np.maximum(1e-6 * errors, 1e3 * np.abs(np.spacing(edge)))
     crosses = ~is_usable(*target.evaluate(clip(edge + np.diag(np.sign(travel) * nudges))))
@@ -117,7 +117,10 @@ def _tangent(target: Target, blocked: Descent, errors: np.ndarray) -> _Plane | N
     points = clip(edge + np.diag(shifts))
     shifts = points.diagonal() - edge
     reach = 1e4 * nudges[axis] * across
-    walls = find_edge(target.evaluate, clip(points - reach), clip(points + reach))[0] @ across
+    walls = (
+        find_edge(target.evaluate, clip(points - reach), clip(points + reach), target.work)[0]
+        @ across
+    )
     normal = np.divide(walls[axis] - walls, shifts, out=across.copy(), where=shifts != 0)
     normal[np.abs(normal) * errors < 1e-5 * errors[axis]] = 0
     return _Plane(normal, float(normal @ edge), axis)
@@ -140,7 +143,7 @@ def _land(
     for plane in planes:
         axis = plane.axis
         far = np.clip(plane.beyond(x, 1e-2 * errors[axis]), target.low, target.high)
-        (inside,), (outside,) = find_edge(target.evaluate, x[None], far[None])
+        (inside,), (outside,) = find_edge(target.evaluate, x[None], far[None], target.work)
         tidy = inside.copy()
         tidy[axis] = round(inside[axis], 12 - int(np.log10(errors[axis]))) + 0.0
         tidy = np.clip(tidy, target.low, target.high)

@@ -291,3 +291,57 @@ def test_bad_requests(gaussian, names, grid, message):
 def test_a_grid_outside_the_bounds_is_refused():
     with pytest.raises(ValueError, match=r"'s' holds -1, outside its bounds"):
         js.profile(model_of(lambda s: poisson(1, s + 3), s=js.Free(1, low=0)), "s", [-1, 1])
+
+
+def test_an_order_among_the_parameters_pushes_the_others_along():
+    y = np.array([1, 0.8, 1.2, 1.1])
+    model = model_of(
+        lambda a: normal(y, a, 0.3),
+        lambda a: wall((jnp.diff(a) > 0).all()),
+        a=js.Free(np.arange(4.0)),
+    )
+
+    def excess(value):  # The others follow once it passes them.
+        return (np.square(y - np.r_[y[0], value, np.maximum(y[2:], value)]).sum() - 0.025) / 0.09
+
+    interval = js.fit(model, starts=8).interval("a[1]", level=0.95)
+    assert excess(interval.high) == pytest.approx(3.841459, abs=1e-3) and not interval.high_at_bound
+
+
+def test_a_curved_wall():
+    model = model_of(
+        lambda x, r: normal(1, x, 0.5) + normal(0.5, r, 0.5),
+        lambda x, r: wall(x**2 + r @ r < 1),
+        x=js.Free(0.1),
+        r=js.Free(np.full(2, 0.1)),
+    )
+    x = np.array([0.8, 0.9, 0.97, 0.999])
+    found = js.profile(model, "x", [*x, 1.1], starts=1)
+    expected = 4 * ((x - 1) ** 2 + (0.5**0.5 - (1 - x**2) ** 0.5) ** 2 - (1.5**0.5 - 1) ** 2)
+    assert_allclose(found.delta, [*expected, np.inf], atol=1e-3)
+
+
+def test_a_piece_behind_a_wall():
+    model = model_of(lambda x: normal(x, 2) + wall((x < 1) | (x > 2.5)), x=js.Uniform(0, 6))
+    expected = [2 - 1.25**0.5, 1, 2.5, 2 + 1.25**0.5]
+    for interval in (js.fit(model).interval("x"), js.profile(model, "x").interval()):
+        assert_allclose(np.ravel(interval.segments), expected, atol=1e-4)
+
+
+def test_a_derived_quantity_that_spans_decades():
+    found = js.profile(
+        model_of(lambda x: normal(x, -11, 2), x=js.Free(-10)), lambda p: 10 ** p["x"]
+    )
+    assert_allclose(found.delta, (np.log10(found.grid) + 11) ** 2 / 4, atol=1e-3)
+    assert_allclose(np.log10(tuple(found.interval(level=0.95))), [-14.919928, -7.080072], atol=1e-3)
+
+
+def test_derived_quantities_with_a_pole_or_a_cut():
+    model = model_of(lambda x, y: normal(x, 5) + normal(y, 2.5), x=js.Free(1), y=js.Free(1))
+    ratio = js.fit(model).interval(lambda p: p["x"] / p["y"], level=math.erf(3 / 2**0.5))
+    roots = np.sort(np.roots([2.5**2 - 9, -25, 25 - 9]))  # Fieller's theorem.
+    assert_allclose(np.ravel(ratio.segments), [-np.inf, *roots, np.inf], rtol=1e-3)
+    angle = js.fit(model).interval(lambda p: jnp.arctan2(p["y"] - 2, -p["x"]))
+    half = math.asin(25.25**-0.5)
+    ends = [-np.pi, -np.pi + half - math.atan(0.1), np.pi - math.atan(0.1) - half, np.pi]
+    assert_allclose(np.ravel(angle.segments), ends, atol=1e-3)
