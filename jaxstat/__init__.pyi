@@ -1,7 +1,12 @@
 """Every public name. Each is imported when it is first used."""
 
 from . import samplers
-from .bayesian import Posterior, hmc
+from .bayesian.chains import ChainPosterior
+from .bayesian.evidence import NestedPosterior
+from .bayesian.hamiltonian import hmc
+from .bayesian.nested import nested
+from .bayesian.posterior import Posterior
+from .bayesian.selection import AveragedPosterior, ModelComparison, compare_models
 from .comparison import Comparison, compare
 from .fitting import Fit, FitBatch, Profile, fit, fit_many, fit_map, profile
 from .model import Free, Measured, Model, combine
@@ -72,6 +77,12 @@ __all__ = [
     "fit_many",
     "fit_map",
     "hmc",
+    "nested",
+    "compare_models",
+    "ChainPosterior",
+    "NestedPosterior",
+    "AveragedPosterior",
+    "ModelComparison",
     "load",
     "profile",
     "samplers",

@@ -4,7 +4,7 @@ They know no names, print nothing and change no global setting: turn on JAX's 64
 yourself, or reach them as ``jaxstat.samplers``.
 """
 
-from samplers import diagnostics, hmc, minimise, runtime
+from samplers import diagnostics, hmc, minimise, nested, runtime
 from samplers.family import Family
 from samplers.target import NaNError, NoSupportError, Target
 
@@ -16,5 +16,6 @@ __all__ = [
     "diagnostics",
     "hmc",
     "minimise",
+    "nested",
     "runtime",
 ]

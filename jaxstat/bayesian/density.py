@@ -200,11 +200,11 @@ def _cuts(ordered: np.ndarray, ess: float) -> list[int]:
     cuts = set(ends[1:-1].tolist())
     for begin, end in itertools.pairwise(ends.tolist()):
         part = ordered[begin:end]
-        cuts.update(begin + cut for cut in _valleys(part, ess * len(part) / len(ordered)))
+        cuts.update(begin + cut for cut in valleys(part, ess * len(part) / len(ordered)))
     return sorted(cut for cut in cuts if ordered[cut] > ordered[cut - 1])
 
 
-def _valleys(ordered: np.ndarray, ess: float) -> list[int]:
+def valleys(ordered: np.ndarray, ess: float, strictness: float = 1) -> list[int]:
     """Where the density dips below peaks on both sides by more than chance allows."""
     effective = max(min(ess, len(ordered)) ** 0.5, 10)
     window = int(effective * len(ordered) / min(ess, len(ordered)))
@@ -219,7 +219,7 @@ def _valleys(ordered: np.ndarray, ess: float) -> list[int]:
         part = density[begin:end]
         rims = np.minimum(np.maximum.accumulate(part), np.maximum.accumulate(part[::-1])[::-1])
         deepest = begin + int(np.argmax(rims - part))
-        if (rims - part).max() > 7 / effective**0.5:
+        if (rims - part).max() > 7 * strictness / effective**0.5:
             cuts.append(
                 deepest + 1 + int(np.argmax(np.diff(ordered[deepest : deepest + window + 1])))
             )

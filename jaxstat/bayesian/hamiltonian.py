@@ -6,7 +6,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from jaxstat.bayesian.posterior import Posterior
+from jaxstat.bayesian.chains import ChainPosterior
+from jaxstat.bayesian.posterior import extreme_draws
 from jaxstat.model import Model
 from jaxstat.model.names import listing
 from jaxstat.model.views import View, unbounded_view, with_checked_quadrature
@@ -28,7 +29,7 @@ def hmc(
     kernel: Literal["auto", "jittered", "nuts"] = "auto",
     seed: Any = None,
     progress: bool | None = None,
-) -> Posterior:
+) -> ChainPosterior:
     """Sample the posterior by Hamiltonian Monte Carlo, until it has converged.
 
     Ctrl-C returns what has been sampled, marked as not converged.
@@ -56,17 +57,17 @@ def hmc(
 
 def run_hmc(
     model: Model, start: Mapping[str, Any] | None, progress: bool | None, seed: Any, **options: Any
-) -> Posterior:
+) -> ChainPosterior:
     """`hmc`, with no warning."""
     options["seed"] = as_seed(seed)
     return with_checked_quadrature(
-        model, lambda model: _sample(model, start, progress, options), _some_draws
+        model, lambda model: _sample(model, start, progress, options), extreme_draws
     )
 
 
 def _sample(
     model: Model, start: Mapping[str, Any] | None, progress: bool | None, options: dict[str, Any]
-) -> Posterior:
+) -> ChainPosterior:
     view = unbounded_view(model, start)
     with progress_bar("hmc", progress) as on_block:
         spent = 0
@@ -85,19 +86,10 @@ def _sample(
                 **options,
             )
     result = result._replace(evaluations=result.evaluations + spent)
-    return Posterior(
+    return ChainPosterior(
         model,
         result,
         _explain(result, model.names if not result.converged else (), options["target_ess"]),
-    )
-
-
-def _some_draws(posterior: Posterior) -> list[tuple[Model, Mapping[str, Any]]]:
-    """The draws at which each of the first parameters is least and greatest."""
-    rows, model = posterior._rows, posterior.model
-    extremes = np.unique([rows[:, :16].argmin(axis=0), rows[:, :16].argmax(axis=0)])
-    return (
-        [(model, model._elements.point(row)) for row in rows[extremes]] if posterior.valid else []
     )
 
 

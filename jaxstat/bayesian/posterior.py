@@ -1,9 +1,9 @@
 """The result of sampling."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import numpy as np
@@ -16,7 +16,6 @@ from jaxstat.model.snapshot import UNTRACEABLE, Snapshot
 from jaxstat.results import ONE_SIGMA, Interval, Result
 from jaxstat.results.interval import bracketed, check_request
 from jaxstat.results.table import MOST_ROWS, Table, percent, rounded
-from samplers import hmc
 from samplers.diagnostics import summarise
 from samplers.runtime import Batcher, current_device
 from samplers.runtime.seeds import as_seed, generator
@@ -32,53 +31,42 @@ class Posterior(Result):
 
     Attributes
     ----------
-    chains : dict
-        The draws of each free parameter, shaped (chain, draw, ...).
     log_likelihood : array
         For each of `samples`.
-    ess, rhat : dict
-        The smaller of the bulk and tail effective sample sizes, and the rank-normalised R-hat.
-    divergences, num_evaluations : int
-        Divergent trajectories among those kept, and gradient evaluations, warm-up included.
-    kernel, metric : str
-        What made the draws.
+    ess : dict
+        The smaller of the bulk and tail effective sample sizes.
+    num_evaluations : int
+        Of the likelihood, warm-up included.
     seed : int
         Gives the same draws again.
     """
 
     log_likelihood: np.ndarray
     ess: Named
-    rhat: Named
-    divergences: int
     num_evaluations: int
-    kernel: str
-    metric: str
     seed: int
     _elements: Elements
-    _draws: np.ndarray
-    _nans: int
-    _stored = (
-        "_elements", "_draws", "log_likelihood", "ess", "rhat", "divergences", "num_evaluations",
-        "kernel", "metric", "seed", "_nans",
-    )  # fmt: skip
+    _draws: np.ndarray  # Shaped (chain, draw, element).
+    _stored: ClassVar[tuple[str, ...]] = (
+        "_elements",
+        "_draws",
+        "log_likelihood",
+        "ess",
+        "num_evaluations",
+        "seed",
+    )
 
-    def __init__(self, model: Model, run: hmc.Result, problem: str | None) -> None:
-        elements = model._elements
-        draws = elements.wrap(run.draws)
+    def __init__(
+        self, elements: Elements, draws: np.ndarray, log_likelihood: np.ndarray, ess: np.ndarray,
+        evaluations: int, seed: int,
+    ) -> None:  # fmt: skip
         self._set(
-            model=model,
-            problem=problem,
-            log_likelihood=read_only(run.log_likelihood.ravel()),
-            ess=elements.unflatten(np.minimum(run.ess_bulk, run.ess_tail), fill=np.nan),
-            rhat=elements.unflatten(run.rhat, fill=np.nan),
-            divergences=run.divergences,
-            num_evaluations=run.evaluations,
-            kernel=run.kernel,
-            metric=run.metric,
-            seed=run.seed,
+            log_likelihood=read_only(log_likelihood.ravel()),
+            ess=elements.unflatten(ess, fill=np.nan),
+            num_evaluations=evaluations,
+            seed=seed,
             _elements=elements,
-            _draws=draws,
-            _nans=run.nans,
+            _draws=elements.wrap(draws),
         )
 
     @property
@@ -90,10 +78,6 @@ class Posterior(Result):
     def names(self) -> tuple[str, ...]:
         """The free parameters in flat order."""
         return self._elements.names
-
-    @cached_property
-    def chains(self) -> Named:
-        return self._elements.unflatten(self._draws)
 
     @cached_property
     def samples(self) -> Named:
@@ -163,19 +147,17 @@ class Posterior(Result):
         return model._likelihood.predict(self._elements.points(self._rows), model._data, rng)
 
     def plot(
-        self, ax: Any = None, *, names: Any = None, kind: str = "corner", **options: Any
+        self, ax: Any = None, *, kind: str = "corner", names: Any = None, **options: Any
     ) -> Any:
-        """A ``"corner"`` plot, with the options of `js.corner`; or each chain's ``"trace"`` or
-        ``"rank"`` histogram. Returns the array of axes.
-        """
-        from jaxstat.plots.chains import plot_chains
+        """A corner plot, with the options of `js.corner`. Returns the array of axes."""
         from jaxstat.plots.corner import corner
 
-        if kind not in ("corner", "trace", "rank"):
-            raise ValueError(f"kind is {kind!r}. Choose from 'corner', 'trace', 'rank'.")
-        if kind == "corner":
-            return corner(self, names, ax=ax, **options)
-        return plot_chains(self, names, kind, ax, **options)
+        if kind != "corner":
+            raise ValueError(
+                f"kind is {kind!r}. Choose 'corner', or else 'trace' or 'rank' for Markov chains "
+                "and 'run' for nested sampling."
+            )
+        return corner(self, names, ax=ax, **options)
 
     @property
     def _anchor(self) -> Named:
@@ -209,29 +191,37 @@ class Posterior(Result):
         bounds, period = self._elements.bounds(position, kind), self._elements.period[position]
         return Marginal(self._rows[:, position], np.fmax(ess, 10), bounds, bool(period))
 
+    def _checks(self) -> dict[str, list[str]]:
+        """The last columns of the table."""
+        return {"ESS": [f"{ess:.0f}" for ess in self._elements.flatten(self.ess)[:MOST_ROWS]]}
+
+    def _headline(self) -> str:
+        raise NotImplementedError
+
+    def _notes(self) -> list[str]:
+        return []
+
     def _table(self) -> Table:
-        elements = self._elements
-        ess, rhat = elements.flatten(self.ess), elements.flatten(self.rhat)
-        rows = []
+        ess, checks, rows = self._elements.flatten(self.ess), self._checks(), []
         with np.errstate(all="ignore"):
             for position, name in enumerate(self.names[:MOST_ROWS]):
                 marginal = self._marginal(position, ess[position])
                 sd = marginal.sd()
                 span = bracketed(marginal.interval(ONE_SIGMA, "central").segments[0], sd)
-                checks = f"{ess[position]:.0f}", f"{rhat[position]:.3f}"
-                rows.append([name, rounded(marginal.mean(), sd), rounded(sd, sd), span, *checks])
-        chains, length = self._draws.shape[:2]
-        size = f"{chains} chains of {length} draws"
-        title = (
-            f"Posterior: converged, {size}" if self.valid else f"NOT CONVERGED: posterior, {size}"
-        )
-        notes = [
-            f"HMC ({self.kernel}, {self.metric} metric): {self.num_evaluations:,} evaluations, "
-            f"{self.divergences} divergences, seed {self.seed}."
-        ]
-        if elements.size > MOST_ROWS:
-            notes.append(f"The worst ESS of all is {ess.min():.0f}, and R-hat {rhat.max():.3f}.")
-        if self._nans:
-            notes.append(f"{self._nans} trajectories met NaN far from the bulk, and were rejected.")
-        header = ["parameter", "mean", "sd", f"{percent(ONE_SIGMA)} central", "ESS", "R-hat"]
-        return Table(title, self.problem, header, rows, elements.size, notes)
+                rest = (column[position] for column in checks.values())
+                rows.append([name, rounded(marginal.mean(), sd), rounded(sd, sd), span, *rest])
+        verdict = "Posterior: converged" if self.valid else "NOT CONVERGED: posterior"
+        notes = self._notes()
+        if len(ess) > MOST_ROWS:
+            notes.append(f"The worst ESS of all is {ess.min():.0f}.")
+        header = ["parameter", "mean", "sd", f"{percent(ONE_SIGMA)} central", *checks]
+        return Table(f"{verdict}, {self._headline()}", self.problem, header, rows, len(ess), notes)
+
+
+def extreme_draws(posterior: Posterior) -> list[tuple[Model, Mapping[str, Any]]]:
+    """The draws at which each of the first parameters is least and greatest."""
+    rows, model = posterior._rows, posterior.model
+    extremes = np.unique([rows[:, :16].argmin(axis=0), rows[:, :16].argmax(axis=0)])
+    return (
+        [(model, model._elements.point(row)) for row in rows[extremes]] if posterior.valid else []
+    )

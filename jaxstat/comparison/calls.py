@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxstat.bayesian import Posterior
+from jaxstat.bayesian.posterior import Posterior
 from jaxstat.bayesian.hamiltonian import run_hmc
 from jaxstat.bayesian.marginals import Marginal
 from jaxstat.comparison.priors import union, with_priors

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxstat.bayesian import Posterior
+from jaxstat.bayesian.posterior import Posterior
 from jaxstat.bayesian.joint import JointDensity
 from jaxstat.bayesian.marginals import Marginal
 from jaxstat.comparison import verdict

@@ -78,12 +78,10 @@ class Block(NamedTuple):
 
         Values in `wanted` that are not NaN overrule the coordinates.
         """
-        prior = args.prior
-        if self.conditional is not None:
-            prior = self.conditional(OrderedDict((name, p[name]) for name in self.earlier))
+        prior = self.prior_at(args, p)
         ends = np.frombuffer(self.ends, np.int8).reshape(self.box_shape)
         interval = (args.low, args.high, 0 * ends if self.periodic else ends)
-        box = unbounded = self._spread(coordinates)
+        box = unbounded = self.spread(coordinates)
         remainders = None
         log_slopes, width = jnp.zeros(self.box_shape), jnp.ones(self.box_shape)
 
@@ -95,7 +93,7 @@ class Block(NamedTuple):
                     links.to_unbounded(jnp, self._to_box(mark, prior), *interval)
                     for mark in prior.landmarks
                 )
-                weights, width = self._spread(weights), (upper - lower) / 2
+                weights, width = self.spread(weights), (upper - lower) / 2
                 log_slopes = weights * jnp.log(width)
                 shift, stretch = weights * centre, jnp.exp(log_slopes)
                 box = shift + stretch * unbounded
@@ -120,6 +118,12 @@ class Block(NamedTuple):
             self._gather(log_slopes + box_slopes).sum(),
             *map(self._gather, (box, unbounded, width)),
         )
+
+    def prior_at(self, args: BlockArgs, p: Mapping[str, jax.Array]) -> Any:
+        """The prior, given the earlier parameters; None if it is flat."""
+        if self.conditional is None:
+            return args.prior
+        return self.conditional(OrderedDict((name, p[name]) for name in self.earlier))
 
     def _log_prior(self, values: jax.Array, args: BlockArgs, prior: Any) -> jax.Array:
         if prior is None:
@@ -164,7 +168,8 @@ class Block(NamedTuple):
         origin = jnp.where(ends & links.LOW, low, jnp.where(ends & links.HIGH, high, 0))
         return origin, jnp.where(ends == links.BOTH, high - low, 1.0)
 
-    def _spread(self, coordinates: jax.Array) -> jax.Array:
+    def spread(self, coordinates: jax.Array) -> jax.Array:
+        """In the shape of the box, with a stand-in for each that is fixed."""
         if self.free is not None:
             padded = jnp.concatenate([jnp.full(1, 0.5), coordinates])
             coordinates = padded[np.cumsum(self.mask) * self.mask]

@@ -10,6 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxstat.model.entries import examples
 from jaxstat.model.model import Model, require_model
 from jaxstat.model.names import listing
 from jaxstat.model.tracing import FINEST
@@ -29,7 +30,7 @@ def fingerprint(model: Model, point: Mapping[str, Any] | None) -> Fingerprint:
     return {
         "parameters": [(name, *shape) for name, shape in elements.shapes.items()],
         "bounds": np.array([elements.low, elements.high, elements.period]),
-        "data": data_sums(model),
+        "data": _sums(model._data),
         "points": points,
         "terms": _terms(model, points),
         "precision": float(np.finfo(float_type()).eps),
@@ -48,7 +49,7 @@ def difference(known: Fingerprint | None, model: Model) -> str | None:
         return "it fixes other parameters"
     if not _close(known["bounds"], np.array([elements.low, elements.high, elements.period])):
         return "its parameters have other bounds"
-    if not same_data(known["data"], data_sums(model)):
+    if not _same(known["data"], _sums(model._data)):
         return "its data differ"
     rounding = 1e3 * max(known["precision"], np.finfo(float_type()).eps)
     terms = _terms(model, known["points"])
@@ -58,18 +59,38 @@ def difference(known: Fingerprint | None, model: Model) -> str | None:
     return None
 
 
-def data_sums(model: Model) -> np.ndarray:
+def observed_sums(model: Model) -> tuple[bool, np.ndarray]:
+    """Whether a model says which of its data were observed; and sums over those, or over all."""
+    observed = model._likelihood.observed(examples(model._elements.entries), model._data)
+    return observed is not None, _sums(model._data if observed is None else observed)
+
+
+def same_observations(first: tuple[bool, np.ndarray], second: tuple[bool, np.ndarray]) -> bool:
+    """Whether two results of `observed_sums` could be of one experiment.
+
+    A model that does not say what was observed may hold further arrays, such as templates.
+    """
+
+    def within(some: np.ndarray, whole: np.ndarray) -> bool:
+        return all(any(_close(row, other) for other in whole) for row in some)
+
+    if first[0] and second[0]:
+        return _same(first[1], second[1])
+    pairs = (first, second), (second, first)
+    return any(within(some[1], whole[1]) for some, whole in pairs if not whole[0])
+
+
+def _sums(data: Any) -> np.ndarray:
     """A row for each array of the data, in an order that their names do not affect."""
     rows = []
-    for leaf in jax.tree.leaves(model._data):
+    for leaf in jax.tree.leaves(data):
         flat = np.nan_to_num(np.ravel(leaf.real + leaf.imag), posinf=0, neginf=0)
         weights = 2 + np.cos(np.arange(flat.size))
         rows.append((flat.size, np.maximum(flat, 0) @ weights, np.minimum(flat, 0) @ weights))
     return np.array(sorted(rows), float).reshape(-1, 3)
 
 
-def same_data(first: np.ndarray, second: np.ndarray) -> bool:
-    """Whether two results of `data_sums` agree but for rounding."""
+def _same(first: np.ndarray, second: np.ndarray) -> bool:
     return first.shape == second.shape and _close(first, second)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxstat.bayesian import Posterior
+from jaxstat.bayesian.posterior import Posterior
 from jaxstat.bayesian.joint import JointDensity
 from jaxstat.bayesian.marginals import Marginal
 from jaxstat.fitting import Fit, FitBatch, Profile

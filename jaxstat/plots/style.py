@@ -44,7 +44,9 @@ def label_axis(axis: Any, name: Any, limits: Sequence[float], ticks: int = 6, **
     if power:
         factor = f"[×10{str(power).translate(_RAISED)}]"
         lines[-1:] = (
-            [lines[-1], factor] if len(lines[-1] + factor) > width - 2 else [f"{lines[-1]} {factor}"]
+            [lines[-1], factor]
+            if len(lines[-1] + factor) > width - 2
+            else [f"{lines[-1]} {factor}"]
         )
 
     def format_tick(value: float, _: Any) -> str:

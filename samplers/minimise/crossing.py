@@ -88,7 +88,11 @@ def find_crossings(
         # The cubic that also has the Hessian's slope at the best fit says how far off Newton is.
         bend = (sigma + 2 / rate - 3 * distance / root) / root * (goal - root) ** 2
         bend = np.where(best.slope[lanes] == 0, bend, np.inf)
-        smooth = exact & (np.abs(bend) < 1e-4 * np.fmin(sigma, 1 / rate)) & (np.abs(root - goal) < 0.05 * goal)
+        smooth = (
+            exact
+            & (np.abs(bend) < 1e-4 * np.fmin(sigma, 1 / rate))
+            & (np.abs(root - goal) < 0.05 * goal)
+        )
         slack = np.where(root < goal, 0.08, 0.3) if rough else np.where(exact, 1e-3, 1e-5)
         close = smooth | (np.abs(root - goal) < slack * goal)
         found[lanes] = distance if rough else newton + np.where(smooth, bend, 0)

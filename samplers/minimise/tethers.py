@@ -60,7 +60,9 @@ class _Tethered(Slices):
         nudge = 1e-3 * self.minimum.errors * np.cos(np.arange(size))  # Off a saddle.
         errors = np.tile(self.error, (count, 1))
         if fallbacks is not None:  # An extrapolated start may lie where the quantity is infinite.
-            undefined = ~np.isfinite(self.locate(np.clip(starts, self.target.low, self.target.high))).all(axis=1)
+            undefined = ~np.isfinite(
+                self.locate(np.clip(starts, self.target.low, self.target.high))
+            ).all(axis=1)
             points.x[undefined] = fallbacks[undefined]
             errors = self._rescaled(errors, self._measure(fallbacks)[1])
         for attempt in range(80):
@@ -84,7 +86,9 @@ class _Tethered(Slices):
             pull, gap = found.slope[:, :rank], nearest_turn(positions[lanes] - reached, self.period)
             value = found.value + (pull * gap - 0.5 * pull**2 / stiffness).sum(axis=1)
             errors[lanes] = self._rescaled(errors[lanes], jacobians)
-            slack = 1e-5 * np.fmin(self._thinness * self._linear_errors(jacobians), 1 / np.abs(pull))
+            slack = 1e-5 * np.fmin(
+                self._thinness * self._linear_errors(jacobians), 1 / np.abs(pull)
+            )
             done = (np.abs(gap) <= slack + 8 * np.spacing(np.abs(reached))).all(axis=1)
             lost, slow = ~np.isfinite(value), ~(np.abs(gap).max(axis=1) < missed[lanes] / 2)
             done &= ~lost & (found.converged | (attempt > 3))

@@ -21,7 +21,7 @@ from ._arguments import (
     show,
 )
 from ._base import Distribution
-from ._gamma import beta_landmarks, beta_moments
+from ._gamma import Beta, beta_landmarks, beta_moments
 
 _TOLERANCE = 1e-6  # Loose enough for input that was rounded to float32.
 
@@ -120,7 +120,11 @@ class MultivariateNormal(_Multivariate):
         return -0.5 * (z * z).sum(-1) - constant
 
     def _sample(self, key: Array, shape: Shape) -> Array:
-        return self.loc + _apply(self.cholesky, jax.random.normal(key, shape))
+        return self.from_normal(jax.random.normal(key, shape))
+
+    def from_normal(self, z: Array) -> Array:
+        """Map independent standard normal values to this distribution."""
+        return self.loc + _apply(self.cholesky, z)
 
     def _landmarks(self) -> tuple[Values, ...]:
         mean, sd = self._moments()
@@ -166,6 +170,21 @@ class Dirichlet(_Multivariate):
 
     def _sample(self, key: Array, shape: Shape) -> Array:
         return jax.random.dirichlet(key, self.concentration, shape[:-1])
+
+    def from_normal(self, z: Array) -> Array:
+        """Map standard normal values, one fewer than the fractions, to this distribution."""
+        own = self.concentration[..., :-1]
+        later = jnp.cumsum(self.concentration[..., :0:-1], axis=-1)[..., ::-1]
+        # Each takes a share of what is left. The smaller of share and remainder has all its digits.
+        small = z < (later - own) / jnp.sqrt(own * later / (own + later)) / 2
+        part = Beta(jnp.where(small, own, later), jnp.where(small, later, own)).from_normal(
+            jnp.where(small, z, -z)
+        )
+        one = jnp.ones((*z.shape[:-1], 1))
+        left = jnp.cumprod(jnp.where(small, 1 - part, part), axis=-1)
+        return jnp.concatenate([one, left], axis=-1) * jnp.concatenate(
+            [jnp.where(small, part, 1 - part), one], axis=-1
+        )
 
     def _landmarks(self) -> tuple[Values, ...]:
         return beta_landmarks(*self._marginals)

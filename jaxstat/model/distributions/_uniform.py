@@ -53,6 +53,16 @@ class _Bounded(Continuous):
         fraction = jnp.where(lower, 1, -1) * jax.nn.sigmoid(jnp.where(lower, logit, -logit))
         return self._advance(jnp.where(lower, self.low, self.high), fraction * self._width)
 
+    def _from_normal(self, z: Array) -> Array:
+        """Measured from the nearest of the ends and the middle, to keep all digits."""
+        scaled, half = z * math.sqrt(0.5), self._width / 2
+        central, lower = abs(scaled) < 0.5, z < 0
+        start = jnp.where(
+            central, self._advance(self.low, half), jnp.where(lower, self.low, self.high)
+        )
+        tail = jnp.where(lower, 1, -1) * jax.lax.erfc(abs(scaled))
+        return self._advance(start, half * jnp.where(central, jax.lax.erf(scaled), tail))
+
     def _sample(self, key: Array, shape: Shape) -> Array:
         x = self._advance(self.low, jax.random.uniform(key, shape) * self._width)
         return jnp.minimum(x, self.high)

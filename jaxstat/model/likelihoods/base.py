@@ -53,6 +53,9 @@ class Likelihood(Protocol):
     def observations(self, p: Any, data: Any) -> list[Observation]:
         """The entries that have a distribution."""
 
+    def observed(self, p: Any, data: Any) -> Any:
+        """Those entries alone, or None if they are not known. `p` may be shapes."""
+
 
 class FunctionLikelihood:
     """A log-likelihood function, with functions for toys and Asimov data if the user has them."""
@@ -126,6 +129,9 @@ class FunctionLikelihood:
 
     def observations(self, p: Any, data: Any) -> list[Observation]:
         return []
+
+    def observed(self, p: Any, data: Any) -> Any:
+        return None
 
     def _evaluate(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """One compiled call, with NumPy arrays for results."""

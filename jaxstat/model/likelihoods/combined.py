@@ -67,6 +67,10 @@ class CombinedLikelihood:
             for found in part.observations(own, entry)
         ]
 
+    def observed(self, p: Any, data: Any) -> Any:
+        parts = [part.observed(own, entry) for _, part, own, entry in self._each(p, data)]
+        return None if any(part is None for part in parts) else parts
+
     def _each(self, p: Any, data: Any) -> Iterator[tuple[Any, Likelihood, Any, Any]]:
         for name, (part, names) in self._parts.items():
             yield name, part, subset(p, names), data[name]

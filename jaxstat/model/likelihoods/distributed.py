@@ -106,7 +106,10 @@ class DistributionLikelihood(FunctionLikelihood):
             found.append(Observation((key,), data, expected))
         return found
 
-    def _observed(self, p: Any, data: Any) -> Mapping[Any, Any]:
+    def observed(self, p: Any, data: Any) -> Any:
+        return [data[key] for key in self._described.result(p, data)]
+
+    def _checked(self, p: Any, data: Any) -> Mapping[Any, Any]:
         found = self._observe(p, data)
         if not isinstance(found, Mapping) or not found:
             raise TypeError(f"observe must return {{key of data: distribution}}, not {found!r}.")
@@ -129,12 +132,12 @@ class DistributionLikelihood(FunctionLikelihood):
         return found
 
     def _log_likelihood(self, p: Any, data: Any) -> Any:
-        return sum(d.log_prob(data[key]).sum() for key, d in self._observed(p, data).items())
+        return sum(d.log_prob(data[key]).sum() for key, d in self._checked(p, data).items())
 
     def _describe(self, p: Any, data: Any) -> OrderedDict[Any, Any]:
         return OrderedDict(
             (key, _Bounds(d.low, d.high, d.given_total) if isinstance(d, PoissonProcess) else d)
-            for key, d in self._observed(p, data).items()
+            for key, d in self._checked(p, data).items()
         )
 
     def _intensity(self, key: Any) -> Snapshot:

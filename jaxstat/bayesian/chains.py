@@ -1,0 +1,86 @@
+"""A posterior that Markov chains have sampled."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from jaxstat.bayesian.posterior import Posterior
+from jaxstat.model import Model
+from jaxstat.model.names import Named
+from jaxstat.results.table import MOST_ROWS
+from samplers import hmc
+
+
+class ChainPosterior(Posterior):
+    """A `Posterior` with its chains.
+
+    Attributes
+    ----------
+    chains : dict
+        The draws of each free parameter, shaped (chain, draw, ...).
+    rhat : dict
+        Rank-normalised.
+    divergences : int
+        Divergent trajectories among those kept.
+    kernel, metric : str
+        What made the draws.
+    """
+
+    rhat: Named
+    divergences: int
+    kernel: str
+    metric: str
+    _nans: int
+    _stored = ("rhat", "divergences", "kernel", "metric", "_nans")
+
+    def __init__(self, model: Model, run: hmc.Result, problem: str | None) -> None:
+        ess = np.minimum(run.ess_bulk, run.ess_tail)
+        super().__init__(
+            model._elements, run.draws, run.log_likelihood, ess, run.evaluations, run.seed
+        )
+        self._set(
+            model=model,
+            problem=problem,
+            rhat=model._elements.unflatten(run.rhat, fill=np.nan),
+            divergences=run.divergences,
+            kernel=run.kernel,
+            metric=run.metric,
+            _nans=run.nans,
+        )
+
+    @cached_property
+    def chains(self) -> Named:
+        return self._elements.unflatten(self._draws)
+
+    def plot(
+        self, ax: Any = None, *, kind: str = "corner", names: Any = None, **options: Any
+    ) -> Any:
+        """A ``"corner"`` plot, with the options of `js.corner`; or each chain's ``"trace"`` or
+        ``"rank"`` histogram. Returns the array of axes.
+        """
+        from jaxstat.plots.chains import plot_chains
+
+        if kind in ("trace", "rank"):
+            return plot_chains(self, names, kind, ax, **options)
+        return super().plot(ax, kind=kind, names=names, **options)
+
+    def _checks(self) -> dict[str, list[str]]:
+        rhat = self._elements.flatten(self.rhat)[:MOST_ROWS]
+        return super()._checks() | {"R-hat": [f"{value:.3f}" for value in rhat]}
+
+    def _headline(self) -> str:
+        return "{} chains of {} draws".format(*self._draws.shape)
+
+    def _notes(self) -> list[str]:
+        notes = [
+            f"HMC ({self.kernel}, {self.metric} metric): {self.num_evaluations:,} evaluations, "
+            f"{self.divergences} divergences, seed {self.seed}."
+        ]
+        if self._elements.size > MOST_ROWS:
+            notes.append(
+                f"The worst R-hat of all is {self._elements.flatten(self.rhat).max():.3f}."
+            )
+        if self._nans:
+            notes.append(f"{self._nans} trajectories met NaN far from the bulk, and were rejected.")
+        return notes
