@@ -246,6 +246,7 @@ def find_edge(
     inside: np.ndarray,
     outside: np.ndarray,
     cost: float = np.inf,
+    halvings: int = 48,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Close in, row by row, on where usable points end. Returns the points on each side.
 
@@ -254,7 +255,7 @@ def find_edge(
     count, size = inside.shape
     bits = 4 if 15 * count * cost < 2**20 else 1  # A call is dearer than a few small points.
     fractions = np.arange(2**bits + 1)[:, None, None] / 2**bits
-    for _ in range(48 // bits):
+    for _ in range(halvings // bits):
         points = inside + fractions * (outside - inside)
         points[-1] = outside
         usable = is_usable(*evaluate(points[1:-1].reshape(-1, size))[:2]).reshape(-1, count)

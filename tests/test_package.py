@@ -77,6 +77,12 @@ def test_the_comparison_example(tmp_path):
     assert len(list(tmp_path.glob("*.png"))) == 5
 
 
+def test_the_model_selection_example():
+    output = python("-W", "error", "examples/model_selection.py")
+    assert "Comparison of 2 models: valid" in output
+    assert "HMC converged: False" in output
+
+
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 CODE = {
     page.name: re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)

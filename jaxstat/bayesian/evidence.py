@@ -162,7 +162,8 @@ class NestedPosterior(Posterior):
         )
         notes = [
             f"Nested sampling with {run.live} live points: {self.num_evaluations:,} evaluations, "
-            f"{len(self._rows):,} samples, information {self.information:.1f} nats, seed {self.seed}."
+            f"{len(self._rows):,} samples, information {self.information:.1f} nats, "
+            f"seed {self.seed}."
         ]
         if self._bridged:
             notes.append(f"ln Z is a bridge estimate; the run alone gives {classical}.")

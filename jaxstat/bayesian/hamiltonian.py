@@ -167,8 +167,8 @@ def _explain(result: Result, names: tuple[str, ...], target_ess: float) -> str |
             )
         case Problem.RHAT if result.rhat[worst] > 1.2:
             return disagreement + (
-                "The posterior may have separate modes, or be improper. Narrow the priors to one "
-                "mode, and give every parameter that the data leave open a proper prior. If it is "
+                "The posterior may have separate modes, or be improper. Use js.nested to weigh "
+                "modes, and give every parameter that the data leave open a proper prior. If it is "
                 "only slow to mix, raise max_evaluations."
             )
         case Problem.RHAT:

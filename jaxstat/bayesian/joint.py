@@ -146,7 +146,7 @@ class JointDensity:
         return np.asarray(values)
 
     def _refined(self, wider: Any, counts: np.ndarray, widths: np.ndarray) -> Any:
-        """The estimate at these widths where they take in enough draws, and elsewhere a wider one."""
+        """The estimate at these widths where they take in enough draws; elsewhere a wider one."""
         offsets = np.subtract.outer(np.arange(_NODES), np.arange(_NODES))
         left, right = np.exp(-0.5 * np.minimum((offsets / widths[:, None, None]) ** 2, 200))
         room, nearby = left @ self._allowed @ right, left @ counts @ right

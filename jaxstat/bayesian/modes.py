@@ -14,7 +14,7 @@ def separate(marginals: list[Marginal]) -> list[np.ndarray]:
     while waiting:
         members = waiting.pop()
         scaled = draws[members] - draws[members].mean(axis=0)
-        scaled /= scaled.std(axis=0) + 1e-300
+        scaled /= np.where(np.ptp(scaled, axis=0) > 0, scaled.std(axis=0), np.inf)
         axes = np.linalg.eigh(scaled.T @ scaled)[1][:, -2:]
         for line in (*scaled.T, *(scaled @ axes).T):
             order = np.argsort(line)

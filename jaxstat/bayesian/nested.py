@@ -17,12 +17,12 @@ from samplers.runtime.seeds import as_seed
 
 _MORE = "Raise max_evaluations, or narrow the priors."
 _CAUSES = {
-    Problem.INTERRUPTED: "The run was interrupted; this is what it had found. Run it again to the end.",
+    Problem.INTERRUPTED: "The run was interrupted; this is what it had found. Run it to the end.",
     Problem.BUDGET: (
-        "The budget of {evaluations:,} evaluations ran out while the likelihood was still rising, so "
-        "ln Z is too low. Raise max_evaluations; if that does not help, the likelihood has no bound."
+        "The budget ran out after {evaluations:,} evaluations, while the likelihood was still "
+        "rising, so ln Z may be too low. Raise max_evaluations, or see that it has a maximum."
     ),
-    Problem.LOST_PEAK: f"A point was seen far above where the run ended, so it lost a peak. {_MORE}",
+    Problem.LOST_PEAK: f"A point was seen far above where the run ended: it lost a peak. {_MORE}",
     Problem.INSERTION: f"New live points did not rank evenly among the old ones. {_MORE}",
     Problem.PARTS: f"Independent parts of the run disagree about ln Z. {_MORE}",
     Problem.MIXING: (

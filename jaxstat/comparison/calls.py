@@ -5,22 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from jaxstat.bayesian.posterior import Posterior
-from jaxstat.bayesian.hamiltonian import run_hmc
 from jaxstat.bayesian.marginals import Marginal
+from jaxstat.bayesian.posterior import Posterior
 from jaxstat.comparison.priors import union, with_priors
 from jaxstat.comparison.result import Comparison
+from jaxstat.comparison.sampling import sampled
 from jaxstat.fitting import Fit, Profile
 from jaxstat.fitting.calls import best_fit
-from jaxstat.fitting.scans import Questions, profiles_of, read_grid
+from jaxstat.fitting.scans import profiles_of, read_grid
 from jaxstat.fitting.subjects import Subject, read_names
 from jaxstat.model import Model
 from jaxstat.model.fingerprint import difference
-from jaxstat.model.views import bounded_view
+from jaxstat.model.views import unbounded_view
 from jaxstat.results import ONE_SIGMA, Results
 from jaxstat.results.base import warned
 from jaxstat.results.interval import check_request
-from samplers.minimise import Span, compile_minimiser
+from samplers.hmc import compile_hmc
+from samplers.minimise import Span
 from samplers.periodic import nearest_turn
 from samplers.runtime.seeds import as_seed
 
@@ -44,7 +45,8 @@ def compare(
     names, grid
         As for `profile`: one quantity or a pair gives a `Comparison`, and several a dict of them.
     posterior : Posterior, optional
-        One that was sampled from this model. By default it is sampled now, to `target_ess`.
+        One that was sampled from this model. By default it is sampled now, to `target_ess`: by
+        `hmc`, or by `nested` if there are several modes or that does not converge.
     level : float
         Of both intervals.
     priors : dict, optional
@@ -61,15 +63,23 @@ def compare(
         _check(posterior, model, priors)
 
     seed = as_seed(seed)
-    compile_minimiser(bounded_view(widest, None, use_priors=False).target)
+    if posterior is None:  # It compiles while the fit is made.
+        compile_hmc(unbounded_view(next(iter(models.values())), None).target)
+    fit = best_fit(widest, None, "auto", use_priors=False)
+    maps = {
+        label: fit
+        if each is widest and _is_flat(each)
+        else best_fit(each, None, "auto", use_priors=True)
+        for label, each in models.items()
+    }
     posteriors = {
-        label: posterior or run_hmc(each, None, progress, seed, target_ess=target_ess)
+        label: posterior or sampled(each, maps[label], target_ess, seed, progress)
         for label, each in models.items()
     }
     givens = {subject.given for subjects in asked.values() for subject in subjects}
     marginals = {
-        label: {given: next(sampled._marginals(given)[1]) for given in givens}
-        for label, sampled in posteriors.items()
+        label: {given: next(each._marginals(given)[1]) for given in givens}
+        for label, each in posteriors.items()
     }
 
     def widen(subject: Subject, span: Span) -> Span:
@@ -77,11 +87,12 @@ def compare(
             span = _covering(span, each[subject.given], subject)
         return span
 
-    fit = best_fit(widest, None, "auto", use_priors=False)
     profiles = profiles_of(fit, asked, grids, progress, widen)
     found: dict[Any, dict[Any, Comparison]] = {key: {} for key in questions}
     for label, each in models.items():
-        penalised = _penalised(each, widest, names, profiles, progress)
+        penalised = (
+            profiles if maps[label] is fit else _penalised(maps[label], names, profiles, progress)
+        )
         for key, subjects in asked.items():
             draws = [marginals[label][subject.given] for subject in subjects]
             parts = profiles[key], penalised[key], posteriors[label]
@@ -97,7 +108,9 @@ def _check(posterior: Any, model: Model, priors: Any) -> None:
     if priors is not None:
         raise ValueError("Pass posterior or priors, not both: each prior needs its own posterior.")
     if not isinstance(posterior, Posterior):
-        raise TypeError(f"posterior must be what js.hmc gives, not a {type(posterior).__name__}.")
+        raise TypeError(
+            f"posterior must be what js.hmc or js.nested gives, not a {type(posterior).__name__}."
+        )
     if posterior.model is not model and (reason := difference(posterior._fingerprint, model)):
         raise ValueError(f"The posterior was not sampled from this model: {reason}. Leave it out.")
 
@@ -119,16 +132,16 @@ def _covering(span: Span, marginal: Marginal, subject: Subject) -> Span:
     return span.joined(Span(ends[0], ends[1], centres[widths > 0], widths[widths > 0]))
 
 
+def _is_flat(model: Model) -> bool:
+    priors = [entry.prior for entry in model._elements.entries.values() if entry.prior is not None]
+    return model._prior is None and all(getattr(prior, "flat", False) for prior in priors)
+
+
 def _penalised(
-    model: Model, widest: Model, names: Any, profiles: dict[Any, Profile], progress: bool | None
+    fit: Fit, names: Any, profiles: dict[Any, Profile], progress: bool | None
 ) -> Mapping[Any, Profile | None]:
     """The profiles of the posterior density on the same grids; None if it has no maximum."""
-    entries = [entry for entry in model._elements.entries.values() if entry.prior is not None]
-    flat = all(getattr(entry.prior, "flat", False) for entry in entries)
-    if flat and model is widest and model._prior is None:
-        return profiles
-    fit: Fit = best_fit(model, None, "auto", use_priors=True)
     if not fit._search.best.converged:
         return dict.fromkeys(profiles)
-    questions: Questions = read_names(model, names)[0]
-    return profiles_of(fit, questions, {k: p._grids for k, p in profiles.items()}, progress)
+    grids = {key: found._grids for key, found in profiles.items()}
+    return profiles_of(fit, read_names(fit.model, names)[0], grids, progress)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxstat.bayesian.posterior import Posterior
 from jaxstat.bayesian.joint import JointDensity
 from jaxstat.bayesian.marginals import Marginal
+from jaxstat.bayesian.posterior import Posterior
 from jaxstat.comparison import verdict
 from jaxstat.fitting import Profile
 from jaxstat.model import Model

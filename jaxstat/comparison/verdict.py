@@ -82,12 +82,14 @@ def causes(shifts: np.ndarray, marginals: list[Marginal], size: int, flat: bool)
 
 def gaps(profile: Profile, penalised: Profile | None, mle: np.ndarray) -> list[str]:
     """Sentences on what cannot be compared."""
+    weighted = profile.model._notes.weighted
     sentences = {
         "The likelihood alone has no peak here: only the priors constrain it.": np.isnan(mle).any(),
         "The likelihood times the priors has no maximum (a hierarchy, or a prior whose density is "
-        "infinite at a bound, has none), so their effect cannot be told from that of volume.": not penalised,
-        "Events are weighted. The profile is scaled to the sandwich errors, but the posterior takes "
-        "the weights as counts, so its width is not to be trusted.": profile.model._notes.weighted,
+        "infinite at a bound, has none), so their effect cannot be told from that of "
+        "volume.": not penalised,
+        "Events are weighted. The profile is scaled to the sandwich errors, but the posterior "
+        "takes the weights as counts, so its width is not to be trusted.": weighted,
     }
     return [sentence for sentence, applies in sentences.items() if applies]
 

@@ -60,11 +60,10 @@ class _Terms(NamedTuple):
             values, term = _from_normal(block, z[start : start + size], numbers, p)
             parts = jnp.unstack(values) if len(block.names) > 1 else [values]
             p.update(zip(block.names, parts, strict=True))
-            if standing := np.isin(block.names, self.stand_ins).any():
-                standing = np.isin(block.names, self.stand_ins).reshape(
-                    -1 if len(parts) > 1 else ()
-                )
-                term -= jnp.where(standing, numbers.prior.log_prob(values), 0).sum()  # type: ignore[union-attr]
+            standing = np.isin(block.names, self.stand_ins)
+            if standing.any() and numbers.prior is not None:
+                terms = numbers.prior.log_prob(values).reshape(len(parts), -1)
+                term -= terms[standing].sum()
             factor, start = factor + term, start + size
         return OrderedDict((name, p[name]) for name, _ in self.layout.shapes), factor
 
@@ -88,14 +87,11 @@ def standard_view(model: Model) -> Standard:
     if free := [name for name in flat if not entries[name].measurement]:
         raise ValueError(
             f"An evidence needs a proper prior for every parameter, but {listing(free)} "
-            f"{'is' if len(free) == 1 else 'are'} js.Free. Give a prior such as js.Uniform(low, high), "
-            "with model.with_parameters."
+            f"{'is' if len(free) == 1 else 'are'} js.Free. Give a prior such as "
+            "js.Uniform(low, high), with model.with_parameters."
         )
     # A normal measurement is its own prior. Any other is a factor on a prior of about its shape.
-    exact = all(
-        not isinstance(entries[name].measurement[1], Snapshot) and entries[name].pins is None
-        for name in flat
-    )  # type: ignore[index]
+    exact = all(not callable(entries[n].spec.sd) and entries[n].pins is None for n in flat)
     layout, args = make_layout(
         dict(entries) | {name: _as_prior(entries[name], exact) for name in flat}
     )
@@ -129,9 +125,13 @@ def standard_view(model: Model) -> Standard:
     view = View(model, target, lambda z: batcher(z, arguments)[0], trust_start=False)
 
     pinned = any(
-        block.free is not None and (block.conditional or numbers.prior.event_ndim)
-        for block, numbers in zip(layout.blocks, args.blocks, strict=True)
-    )  # type: ignore[union-attr]
+        entry.pins is not None
+        and (
+            isinstance(entry.prior, Snapshot)
+            or (entry.free.any() and getattr(entry.prior, "event_ndim", 0))
+        )
+        for entry in entries.values()
+    )
     weighted, unweighted = pinned or not exact, None
     if weighted and model._prior is not None:
         unweighted = copy.copy(model)

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxstat.bayesian.posterior import Posterior
 from jaxstat.bayesian.joint import JointDensity
 from jaxstat.bayesian.marginals import Marginal
+from jaxstat.bayesian.posterior import Posterior
 from jaxstat.fitting import Fit, FitBatch, Profile
 from jaxstat.fitting.scans import profiles_of
 from jaxstat.fitting.subjects import read_names

@@ -39,7 +39,8 @@ def label_axis(axis: Any, name: Any, limits: Sequence[float], ticks: int = 6, **
     name = str(name)
     if offset:
         digits = f"{abs(offset):.15g}"
-        name = f"{name} {'−' if offset > 0 else '+'} {min(digits, np.format_float_scientific(float(digits), trim='-'), key=len)}"
+        digits = min(digits, np.format_float_scientific(float(digits), trim="-"), key=len)
+        name = f"{name} {'−' if offset > 0 else '+'} {digits}"
     lines = _lines(name, width)
     if power:
         factor = f"[×10{str(power).translate(_RAISED)}]"

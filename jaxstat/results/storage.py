@@ -8,7 +8,6 @@ import math
 import os
 import secrets
 import zipfile
-from collections import OrderedDict
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,7 @@ from jaxstat.model.elements import Elements
 from jaxstat.model.entries import Entry
 from jaxstat.model.fingerprint import difference
 from jaxstat.model.model import Model
-from jaxstat.model.names import Named, read_only
+from jaxstat.model.names import Named, ReadOnlyDict, read_only
 from jaxstat.model.tracing import Masked
 from jaxstat.results.base import Result
 from jaxstat.results.interval import Interval
@@ -56,7 +55,8 @@ _CONTAINERS: dict[str, tuple[type, Any, Any]] = {
     ),
     "masked": (Masked, tuple, Masked),
     "named": (Named, lambda named: (dict(named), named._leading), Named),
-    "dict": (dict, lambda items: items.items(), lambda *pairs: OrderedDict(pairs)),
+    "frozen": (ReadOnlyDict, lambda items: items.items(), lambda *pairs: ReadOnlyDict(pairs)),
+    "dict": (dict, lambda items: items.items(), lambda *pairs: dict(pairs)),
     "tuple": (tuple, tuple, lambda *items: items),
     "list": (list, tuple, lambda *items: list(items)),
 }

@@ -47,6 +47,11 @@ def sample(
     return engine.result(*run(engine, on_block))
 
 
+def compile_hmc(target: Target) -> None:
+    """Start compiling, in the background, what `sample` will need by default."""
+    HMC(target).chains.compile()
+
+
 class _Pilot(HMC):
     def verdict(self, state: State) -> Verdict:
         finished = state.stage > Stage.TUNE or (state.stage == Stage.TUNE and state.rounds >= 2)

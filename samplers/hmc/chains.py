@@ -1,6 +1,7 @@
 """Runs the compiled kernels for a set of chains."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from samplers.hmc.tuning import QUARTER_TURN, Tuning
 from samplers.periodic import unwrap
 from samplers.runtime.device import Device, float_type
 from samplers.runtime.seeds import normal_noise
-from samplers.target import Target
+from samplers.target import Program, Target
 
 _WORK_FOR_TWO_CORES = 3000
 _GOLDEN = (math.sqrt(5) - 1) / 2
@@ -33,24 +34,26 @@ class Chains:
 
     def evaluate(self, points: np.ndarray) -> Rows:
         """The density and gradient at each point, by the program that also samples."""
-        size, lanes = self.target.size, self.count
-        per_lane = min(-(-len(points) // lanes), self.capacity)
-        lanes = -(-len(points) // per_lane)
+        per_lane = min(-(-len(points) // self.count), self.capacity)
+        rows, _ = self._evaluator(*self._evaluation(points, per_lane), evaluations=per_lane)
+        return Rows(rows[:, :per_lane].reshape(len(rows) * per_lane, -1)[: len(points)])
+
+    def compile(self) -> None:
+        """Start compiling in the background."""
+        self._evaluator.compile(*self._evaluation(self.target.start[None], 1))
+
+    @property
+    def _evaluator(self) -> Program:
+        return self.target.program(hmc_kernel, self.width, self.width, quick=False)
+
+    def _evaluation(self, points: np.ndarray, per_lane: int) -> tuple[Any, ...]:
+        size, lanes = self.target.size, -(-len(points) // per_lane)
         places = np.zeros((lanes, self.capacity, size), float_type())
         places[:, :per_lane] = np.resize(points, (lanes, per_lane, size))
         plan = np.ones(self.capacity + 2, np.int32)
         plan[:2] = Mode.EVALUATE, per_lane
-        rows, _ = self.target.program(hmc_kernel, self.width, self.width, quick=False)(
-            (
-                np.zeros((lanes, 2 * size + SCALARS)),
-                places,
-                np.zeros((lanes, self.capacity, 2)),
-            ),
-            Metric.diagonal(np.ones(size)).frame(self.ranks),
-            plan,
-            evaluations=per_lane,
-        )
-        return Rows(rows[:, :per_lane].reshape(lanes * per_lane, -1)[: len(points)])
+        rows = np.zeros((lanes, 2 * size + SCALARS)), places, np.zeros((lanes, self.capacity, 2))
+        return rows, Metric.diagonal(np.ones(size)).frame(self.ranks), plan
 
     def advance(
         self, last: Rows, tuning: Tuning, length: int, mode: Mode, rng: np.random.Generator

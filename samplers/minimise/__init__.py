@@ -7,7 +7,7 @@ from samplers.minimise.minima import Minima
 from samplers.minimise.profile import merged, profile_many, profile_pieces
 from samplers.minimise.region import Region, find_region
 from samplers.minimise.scan import Scan, scan
-from samplers.minimise.search import Search, adopt, compile_minimiser, include, minimise
+from samplers.minimise.search import Search, adopt, include, minimise
 from samplers.minimise.slices import Axis, BetterMinimum, Quantity
 from samplers.minimise.tethers import slices_at
 
@@ -23,7 +23,6 @@ __all__ = [
     "Span",
     "adopt",
     "compile_many",
-    "compile_minimiser",
     "curvature_at",
     "find_region",
     "include",

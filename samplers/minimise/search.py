@@ -89,9 +89,10 @@ def descend_blindly(target: Target, starts: np.ndarray, tolerance: float = TOLER
 
 
 def _against_walls(target: Target, best: Minimum, ends: Descent) -> list[Descent]:
-    """The minima of descents that a wall stopped, where a ridge or a gap parts them from the rest."""
+    """The minima of descents that a wall stopped, if a ridge or gap parts them from the rest."""
     lanes = np.flatnonzero((ends.status == Status.BLOCKED) & (ends.value < best.value + 12.5))
-    lanes, last, found = lanes[np.argsort(ends.value[lanes])], best.x, []
+    lanes, last = lanes[np.argsort(ends.value[lanes])], best.x
+    found: list[Descent] = []
     for _ in range(MOST_REPORTED + 1):
         if not lanes.size:
             break

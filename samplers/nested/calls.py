@@ -168,7 +168,8 @@ class _Sampler:
 
     def _prior_draws(self, lanes: int) -> tuple[Rows, int]:
         """Enough draws from the prior that have a likelihood; and the number that have none."""
-        found, tried, count = [], 0, 2 * lanes if self.walkers.costly else 16 * lanes
+        found: list[np.ndarray] = []
+        tried, count = 0, 2 * lanes if self.walkers.costly else 16 * lanes
         while (have := sum(len(rows) for rows in found)) < lanes:
             if tried > 0.1 * self.budget or (not have and tried > 2e10 / self.target.work):
                 if have >= 2 * PARTS:
@@ -316,6 +317,7 @@ def _checked_budget(target: Target, error: Any, target_ess: Any, budget: Any) ->
         )
     if target_ess * target.size > 2**24:
         raise ValueError(
-            f"target_ess={target_ess:g} needs over {target_ess * target.size * 3.2e-8:.0f} GB. Lower it."
+            f"target_ess={target_ess:g} needs over {target_ess * target.size * 3e-8:.0f} GB. "
+            "Lower it."
         )
     return budget or (2e7 + 3e4 * target.size**2) * max(1, target_ess / 1e4, 0.01 / error)

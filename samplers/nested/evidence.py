@@ -43,12 +43,15 @@ def count(births: np.ndarray, deaths: np.ndarray, excluded: int) -> Counted:
     return Counted(logz, math.sqrt(variance), information, terms - logz, log_volumes)
 
 
-def bridge(chains: np.ndarray, draws: np.ndarray, ess: float) -> tuple[Estimate, float]:
+def bridge(chains: np.ndarray, draws: np.ndarray, ess: float, steps: int) -> tuple[Estimate, float]:
     """Meng and Wong's optimal bridge, and the part of its variance that comes from the `draws`.
 
     Both arrays hold the log of the posterior over the mixture: along independent chains on the
     posterior, shaped (chain, draw), and at independent draws from the mixture. Unlike importance
     sampling, its variance is finite however the tails compare.
+
+    Where the mixture is so thin that a chain would not leave in its `steps`, the posterior's weight
+    is only what the chains started with. Half of that weight is added to the error.
     """
     odds, logz = math.log(ess / len(draws)), float(np.median(chains))
     for _ in range(100):
@@ -61,4 +64,5 @@ def bridge(chains: np.ndarray, draws: np.ndarray, ess: float) -> tuple[Estimate,
     parts = [(part / part.mean()).var(ddof=1) / len(part) for part in (ours, theirs.mean(axis=1))]
     if min(ours.sum(), theirs.mean() * ess) < 30:  # The two hardly overlap.
         return Estimate(logz, 1.0), 0.5
+    parts.append((np.mean(chains - logz > math.log(steps / 2)) / 2) ** 2)
     return Estimate(logz, math.sqrt(sum(parts))), parts[0] / (sum(parts) + 1e-300)

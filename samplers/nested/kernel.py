@@ -48,11 +48,25 @@ class Rows(NamedTuple):
 
     array: np.ndarray
 
-    x = property(lambda self: self.array[..., :-SCALARS])
-    log_prior = property(lambda self: self.array[..., -4])
-    log_likelihood = property(lambda self: self.array[..., -3])
-    log_proposal = property(lambda self: self.array[..., -2])
-    outcome = property(lambda self: self.array[..., -1])
+    @property
+    def x(self) -> np.ndarray:
+        return self.array[..., :-SCALARS]
+
+    @property
+    def log_prior(self) -> np.ndarray:
+        return self.array[..., -4]
+
+    @property
+    def log_likelihood(self) -> np.ndarray:
+        return self.array[..., -3]
+
+    @property
+    def log_proposal(self) -> np.ndarray:
+        return self.array[..., -2]
+
+    @property
+    def outcome(self) -> np.ndarray:
+        return self.array[..., -1]
 
     def take(self, index: Any) -> "Rows":
         return Rows(self.array[index])
@@ -238,11 +252,11 @@ class Kernel:
         return tile
 
 
-def _product(matrix: jax.Array, columns: jax.Array) -> jax.Array:
+def _product(matrix: Any, columns: jax.Array) -> jax.Array:
     """A call to a matrix library costs more than a few fused products."""
     if len(matrix) > 4:
         return matrix @ columns
-    return sum(matrix[:, [i]] * columns[i] for i in range(len(matrix)))  # type: ignore[return-value]
+    return sum(matrix[:, [i]] * columns[i] for i in range(len(matrix)))
 
 
 def _at(array: jax.Array, index: jax.Array) -> jax.Array:

@@ -45,6 +45,12 @@ class Mixture(NamedTuple):
     def joined(self, *others: "Mixture") -> "Mixture":
         return Mixture(*map(np.concatenate, zip(self, *others, strict=True)))
 
+    def with_long_tails(self) -> "Mixture":
+        """For a posterior, which has no edge: chains stick wherever its tail is the longer."""
+        mode, inner, outer = self.radii.T
+        longer = np.maximum(outer, np.minimum(inner, 2.5 * outer))
+        return self._replace(radii=np.c_[mode - (longer - outer) / 2, inner, longer])
+
     def whitened(self, x: np.ndarray) -> np.ndarray:
         """Shaped (component, coordinate, point), from rows."""
         return self.whiteners @ (x.T - self.means[:, :, None])
@@ -84,7 +90,8 @@ class Mixture(NamedTuple):
         """With each radial law fitted to its shares of the rows; the old one counts for a few."""
         y, (mode, inner, outer) = self.whitened(x), self.radii.T
         logs = 0.5 * np.log(np.einsum("kdn,kdn->kn", y, y) + 1e-300).clip(-20, None)
-        old, counts = 6.0, shares.sum(axis=1) + 6.0
+        old = 12.0
+        counts = shares.sum(axis=1) + old
         before = mode + outer - inner
         mean = (np.vecdot(shares, logs) + old * before) / counts
         offsets = logs - mean[:, None]

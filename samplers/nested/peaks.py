@@ -55,7 +55,7 @@ class Peaks(NamedTuple):
         while unseen.any() and len(found) <= most:
             first = int(np.argmax(unseen))
             forget(x[first], heights[first])
-            # A low peak can be the heavier only by being broader, and none is broader than the prior.
+            # A low peak can be heavier only by being broader, and none is broader than the prior.
             best = max(part.log_masses.max(initial=-np.inf) for part in found)
             if heights[first] + 0.5 * target.size * np.log(2 * np.pi) < best - 12:
                 break

@@ -51,7 +51,8 @@ class Proposal(NamedTuple):
         mixture = mixture._replace(weights=np.maximum(shares.mean(axis=1), floors))
 
         owners, totals = shares.argmax(axis=0), shares.sum(axis=1)
-        keep, children = np.ones(len(kinds), bool), []
+        keep = np.ones(len(kinds), bool)
+        children: list[Mixture] = []
         for parent in np.argsort(rng.exponential(size=len(kinds)) / (totals + 1e-9))[:splits]:
             if keep.sum() + 2 * len(children) + 2 > most:
                 break
@@ -125,7 +126,7 @@ def _sides(parent: Mixture, x: np.ndarray, rng: np.random.Generator) -> np.ndarr
     centred = x - x.mean(axis=0)
     axes = np.linalg.eigh(centred.T @ centred)[1][:, :-4:-1]
     projections = np.c_[centred @ axes, centred]
-    ordered = np.sort(projections, axis=0) / (projections.std(axis=0) + 1e-300)
+    ordered = np.sort(projections, axis=0) / (np.sqrt(np.square(projections).mean(axis=0)) + 1e-300)
     left = np.arange(1, count)[:, None]
     sums, squares = np.cumsum(ordered, axis=0), np.cumsum(ordered**2, axis=0)
     gains = np.zeros((count - 1, projections.shape[1]))

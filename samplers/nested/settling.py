@@ -15,7 +15,7 @@ from samplers.nested.walkers import Scales, Walkers
 from samplers.runtime import Verdict
 from samplers.runtime.seeds import generator
 
-_DRAWS, _BURN_IN = 16, 4  # Of each chain, in a block.
+_DRAWS, _BURN_IN = 16, 6  # Of each chain, in a block.
 _MOST_STORED = 2**26  # Numbers.
 _LEAST_FOR_A_CHAIN = 5  # Effective draws. Fewer could come from chains that never mix.
 
@@ -36,7 +36,7 @@ class State(NamedTuple):
 
 
 class Settling:
-    """An engine that adds points until the posterior has `target_ess` and the bridge its `error`."""
+    """An engine that goes on until the posterior has `target_ess` and the bridge its `error`."""
 
     def __init__(
         self, walkers: Walkers, peaks: Peaks, points: Rows, weights: np.ndarray, chains: int,
@@ -83,18 +83,15 @@ class Settling:
             draws = min(
                 draws, max(int(2e9 / (self.chains * state.thinning * walkers.target.work)), 4)
             )
-        mixture = state.proposal.mixture
+        mixture = state.proposal.mixture.with_long_tails()
         leg = walkers.advance(
             state.last, mixture, state.scales, draws, state.thinning, rng, power=1.0
         )
         state = state._replace(last=leg.rows.take(np.s_[:, -1]), blocks=state.blocks + 1)
         if tuning:
             return self._after_tuning(state, leg.rows, leg.scales)
-        kept = (
-            leg.rows
-            if state.kept is None
-            else Rows(np.concatenate([state.kept.array, leg.rows.array], axis=1))
-        )
+        before = [] if state.kept is None else [state.kept.array]
+        kept = Rows(np.concatenate([*before, leg.rows.array[:, skipped:]], axis=1))
         if kept.array.size > _MOST_STORED:
             kept, state = kept.take(np.s_[:, ::2]), state._replace(thinning=2 * state.thinning)
         count = self.chains * draws * state.thinning // 4 if state.from_draws > 0.25 else 0
@@ -111,7 +108,8 @@ class Settling:
         ratios = _ratios(state.kept)
         summary = summarise(np.concatenate([state.kept.x, ratios[..., None]], axis=-1))
         ess = np.minimum(summary.ess_bulk, summary.ess_tail)
-        estimate, from_draws = bridge(ratios, state.ratios, max(summary.ess_bulk[-1], 10))
+        steps = ratios.shape[1] * state.thinning
+        estimate, from_draws = bridge(ratios, state.ratios, max(summary.ess_bulk[-1], 10), steps)
         return state._replace(
             ess=np.r_[ess[:-1], summary.ess_bulk[-1]], estimate=estimate, from_draws=from_draws
         )
@@ -127,7 +125,7 @@ class Settling:
         )
 
     def _after_tuning(self, state: State, rows: Rows, scales: Scales) -> State:
-        """Thin until draws are nearly independent, and stop when the mixture has stopped gaining."""
+        """Thin until draws are nearly independent, and end when the mixture gains no more."""
         features = np.concatenate([rows.x, rows.log_likelihood[..., None]], axis=-1)
         changes, variances = (
             np.square(np.diff(features, axis=1)).mean(axis=(0, 1)),

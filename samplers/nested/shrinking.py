@@ -28,7 +28,9 @@ class Points(NamedTuple):
     births: np.ndarray
     parts: np.ndarray
 
-    rows = property(lambda self: Rows(self.array))
+    @property
+    def rows(self) -> Rows:
+        return Rows(self.array)
 
     def take(self, index: np.ndarray | slice) -> "Points":
         return Points(*(field[index] for field in self))
@@ -208,7 +210,7 @@ def _parents(parts: np.ndarray, total: int, rng: np.random.Generator) -> tuple[n
 
 
 def _fading(starts: Rows, snapshots: Rows) -> float:
-    """The correlation from one snapshot to the next: of the likelihood, or the coordinates' mean."""
+    """The correlation between snapshots: of the likelihood, or the mean of the coordinates'."""
     path = np.concatenate([starts.array[None], snapshots.array.swapaxes(0, 1)])[..., :-2]
     heights = path[..., -1]  # Its logarithm above the least is nearly its rank.
     path[..., -2] = np.log(
@@ -235,5 +237,6 @@ def _fading(starts: Rows, snapshots: Rows) -> float:
 def _insertion(old: Rows, new: Rows) -> float:
     """Mann and Whitney's statistic: right draws rank evenly among the survivors."""
     ordered, sizes = np.sort(old.log_likelihood), (len(old.array), len(new.array))
-    ranks = sum(np.searchsorted(ordered, new.log_likelihood, side) for side in ("left", "right"))  # type: ignore[call-overload]
+    ranks = np.searchsorted(ordered, new.log_likelihood)
+    ranks += np.searchsorted(ordered, new.log_likelihood, "right")
     return (ranks.mean() / (2 * sizes[0]) - 0.5) / math.sqrt((1 / sizes[0] + 1 / sizes[1]) / 12)

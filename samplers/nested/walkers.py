@@ -136,7 +136,7 @@ class Walkers:
         self, scales: Scales, several: bool, shape: tuple[int, int], rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """The better the mixture fits, the more of the moves are independent draws from it."""
-        independent = min(0.06 + 4 * scales.independent, 0.85)
+        independent = min(0.06 + 4 * scales.independent, 0.75)
         rest = (1 - independent) * np.array([0.5, 0.2, 0.15 + 0.15 * (not several), 0.15 * several])
         kinds = np.searchsorted(np.cumsum(rest), rng.random(shape))
         moves, jitter = np.minimum(kinds, Move.JUMP), np.exp(rng.uniform(-0.8, 0.8, shape))

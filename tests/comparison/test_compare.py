@@ -8,7 +8,7 @@ from scipy import stats
 
 import jaxstat as js
 from examples import profile_or_marginal as example
-from tests.support import SIGMAS, model_of, normal, poisson, wall
+from tests.support import SIGMAS, model_of, normal, poisson, two_modes, wall
 
 ESS = 4000
 END = SIGMAS * 2 / math.sqrt(ESS)  # The tolerance of an HPD end or a mode, in sd.
@@ -98,6 +98,27 @@ def test_a_mode_on_a_periodic_seam():
     expected = 2 * np.pi + 0.05 - 0.2262, 0.05 + 0.2262
     assert tuple(found.credible_interval) == pytest.approx(expected, abs=END * 0.23)
     assert np.isfinite(found.marginal[found.profile < 6]).all()
+
+
+def test_separate_modes_are_weighed():
+    found = js.compare(model_of(two_modes, x=js.Uniform(-10, 10)), "x", seed=0)
+    assert found.valid and (found.mle, found.mode) == pytest.approx((4, 4), abs=0.02)
+    assert np.mean(found.posterior.samples["x"] > 0) == pytest.approx(
+        0.2, abs=SIGMAS * 0.4 / ESS**0.5
+    )
+
+
+def test_a_region_in_two_pieces():
+    model = model_of(
+        lambda x: jnp.logaddexp(normal(x, -3, 0.5), normal(x, 3, 0.5)), x=js.Free(1, -9, 9)
+    )
+    found, ends = (
+        js.compare(model, "x", level=0.9, seed=0),
+        [-3.822427, -2.177573, 2.177573, 3.822427],
+    )
+    assert found.agree
+    assert_allclose(np.ravel(found.profile_interval.segments), ends, atol=1e-4)
+    assert_allclose(np.ravel(found.credible_interval.segments), ends, atol=END)
 
 
 def test_several_priors_share_one_profile_over_the_union():

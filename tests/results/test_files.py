@@ -31,6 +31,7 @@ def every_result(model):
         batch = js.fit_many(model, toys)
     fit, posterior = js.fit(model), js.hmc(model, target_ess=100, chains=4, seed=0)
     fit.interval(NAME)
+    evidences = {"free": js.nested(model, seed=0), 2: js.nested(model.fix(**{NAME: 3}), seed=0)}
     return {
         "fit": fit,
         "map": js.fit_map(model),
@@ -39,6 +40,9 @@ def every_result(model):
         "profile": js.profile(fit, NAME, 5),
         "surface": js.profile(fit, (NAME, "w[0]"), 3),
         "comparison": js.compare(model, NAME, posterior, grid=5),
+        "nested": evidences["free"],
+        "models": (models := js.compare_models(evidences)),
+        "average": models.posterior,
     }
 
 
@@ -56,19 +60,34 @@ def public(result):
     names = [name for name in dir(result) if not name.startswith("_") and name != "model"]
     values = {name: getattr(result, name, None) for name in names}
     return {
-        name: repr(value) if isinstance(value, js.Interval | js.Fit | js.Posterior) else value
+        name: repr(value)
+        if isinstance(value, js.Interval | js.Fit | js.Posterior) or name == "results"
+        else value
         for name, value in values.items()
         if not callable(value)
     }
 
 
 @pytest.mark.parametrize(
-    "kind", ["fit", "map", "batch", "posterior", "profile", "surface", "comparison"]
+    "kind",
+    [
+        "fit",
+        "map",
+        "batch",
+        "posterior",
+        "profile",
+        "surface",
+        "comparison",
+        "nested",
+        "models",
+        "average",
+    ],
 )
-def test_every_result_comes_back_whole(results, model, kind, tmp_path):
+def test_every_result_comes_back_whole(results, kind, tmp_path):
+    model = build() if results[kind].model else None
     results[kind].save(tmp_path / "result")
     js.load(tmp_path / "result").save(tmp_path / "again")
-    for loaded in (js.load(tmp_path / "result"), js.load(tmp_path / "again", build())):
+    for loaded in (js.load(tmp_path / "result"), js.load(tmp_path / "again", model)):
         assert type(loaded) is type(results[kind])
         assert_equal(public(loaded), public(results[kind]))
         assert (repr(loaded), loaded._repr_html_()) == (
@@ -172,4 +191,4 @@ def test_format_version_1(model):
     assert stored["comparison"].posterior is stored["posterior"]
     assert stored["profile"].interval() == stored["fit"].interval(NAME)
     for result in stored.values():
-        assert public(result) and NAME in repr(result)
+        assert public(result) and repr(result)

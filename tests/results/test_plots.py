@@ -98,6 +98,24 @@ def test_traces_ranks_and_batches(model, posterior):
     assert batch.plot(ax=plt.subplots()[1]).shape == (2, 2)
 
 
+def test_a_nested_run_and_model_probabilities(model):
+    results = {
+        ODD[0]: js.nested(model, seed=0),
+        "fixed": js.nested(model.fix(**{ODD[1]: 2}), seed=0),
+    }
+    axes = results[ODD[0]].plot(kind="run")
+    assert len(axes) == 3 and axes[0].lines[0].get_ydata()[-1] == 1
+    models = js.compare_models(results)
+    assert [bar.get_width() for bar in models.plot().patches] == list(models.probabilities.values())
+    assert models.posterior.plot().shape == (2, 2)
+
+
+def test_draws_that_span_decades_get_a_logarithmic_axis():
+    posterior = js.hmc(model_of(lambda s: 0 * s, s=js.LogUniform(1e-50, 1e-40)), seed=0)
+    ((ax,),) = posterior.plot()
+    assert ax.get_xscale() == "log" and np.median(ax.lines[0].get_ydata()) > 0.7
+
+
 def test_densities_respect_bounds_and_periods():
     model = model_of(
         lambda rate, phi: -rate + 20 * jnp.cos(phi - 0.05),
