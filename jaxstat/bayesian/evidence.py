@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxstat.bayesian.modes import separate
 from jaxstat.bayesian.posterior import Posterior
-from jaxstat.model.fingerprint import observed_sums
+from jaxstat.model.fingerprint import Observed, observed_sums
 from jaxstat.model.names import Named, read_only
 from jaxstat.model.standard import Standard
 from jaxstat.results.table import percent, rounded
@@ -148,7 +148,7 @@ class NestedPosterior(Posterior):
         return {"points": self._elements.unflatten(view.values(run.points))} | fields
 
     @cached_property
-    def _observed(self) -> tuple[bool, np.ndarray]:
+    def _observed(self) -> Observed:
         return observed_sums(self.model)
 
     def _headline(self) -> str:

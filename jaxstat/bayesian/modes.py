@@ -18,7 +18,14 @@ def separate(marginals: list[Marginal]) -> list[np.ndarray]:
         axes = np.linalg.eigh(scaled.T @ scaled)[1][:, -2:]
         for line in (*scaled.T, *(scaled @ axes).T):
             order = np.argsort(line)
-            if cuts := valleys(line[order], share * len(line), strictness=1.5):
+            ordered, reach = line[order], line.std() / 40
+            # The two horns of a ring have a valley between them too, but not an empty one.
+            cuts = [
+                cut
+                for cut in valleys(ordered, share * len(line), strictness=1.5)
+                if np.mean(np.abs(line - ordered[cut - 1 : cut + 1].mean()) < reach) < 0.006
+            ]
+            if cuts:
                 waiting += np.split(members[order], cuts)
                 break
         else:

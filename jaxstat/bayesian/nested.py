@@ -11,8 +11,8 @@ from jaxstat.results.base import warned
 from jaxstat.results.progress import progress_bar
 from samplers import NaNError, NoSupportError
 from samplers.nested import Problem, Result, sample
-from samplers.nested.calls import prior_target
 from samplers.nested.evidence import Estimate
+from samplers.nested.priors import prior_target
 from samplers.runtime.seeds import as_seed
 
 _MORE = "Raise max_evaluations, or narrow the priors."

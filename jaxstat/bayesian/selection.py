@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxstat.bayesian.evidence import NestedPosterior
 from jaxstat.bayesian.posterior import Posterior
+from jaxstat.model.data import as_array
 from jaxstat.model.distributions import Events
 from jaxstat.model.elements import Elements
 from jaxstat.model.entries import Entry
@@ -44,7 +45,8 @@ def compare_models(results: Mapping[Any, NestedPosterior], prior: Any = None) ->
         if not same_observations(results[first]._observed, results[name]._observed):
             raise ValueError(
                 f"{first!r} and {name!r} are of different data, so their evidences cannot be "
-                "compared. Give all the models the same data, and let each use what it needs."
+                "compared. Give all the models the same data, and let each use what it needs. A "
+                "Measured counts as data too, if it has a prior or is fixed."
             )
     return warned(ModelComparison(results, _prior_probabilities(prior, list(results))))
 
@@ -206,6 +208,11 @@ class AveragedPosterior(Posterior):
             )
             return Events.unweighted(*map(self._mixed, leaves))
 
+        if any(part.model is None for part in self._parts):
+            raise ValueError(
+                "predict needs the models, which a file does not hold. Save each result, load it "
+                "with js.load(path, model), and call js.compare_models again."
+            )
         drawn = [part.predict(seed=seed) for part in self._parts]
         return jax.tree.map(mixed, *drawn, is_leaf=lambda node: isinstance(node, Events))
 
@@ -259,7 +266,7 @@ def _prior_probabilities(prior: Any, names: list[Any]) -> np.ndarray:
                 f"prior must have exactly the keys {listing(names)}, not {listing(prior)}."
             )
         prior = [prior[name] for name in names]
-    odds = np.ones(len(names)) if prior is None else np.array(prior, float)
+    odds = np.ones(len(names)) if prior is None else as_array(prior, "prior").astype(float)
     if odds.shape != (len(names),) or not ((odds >= 0).all() and 0 < odds.sum() < np.inf):
         raise ValueError(
             f"prior is {prior!r}. Give each of the {len(names)} models a number, 0 or more."

@@ -19,6 +19,7 @@ from samplers.minimise.search import spread_starts
 from samplers.runtime.device import float_type
 
 Fingerprint = dict[str, Any]
+Observed = tuple[bool, np.ndarray, np.ndarray]
 
 
 def fingerprint(model: Model, point: Mapping[str, Any] | None) -> Fingerprint:
@@ -59,13 +60,25 @@ def difference(known: Fingerprint | None, model: Model) -> str | None:
     return None
 
 
-def observed_sums(model: Model) -> tuple[bool, np.ndarray]:
-    """Whether a model says which of its data were observed; and sums over those, or over all."""
-    observed = model._likelihood.observed(examples(model._elements.entries), model._data)
-    return observed is not None, _sums(model._data if observed is None else observed)
+def observed_sums(model: Model) -> Observed:
+    """Whether a model says which of its data were observed; sums over those, or else over all; and
+    sums over the measurements that count as data in its evidence.
+    """
+    entries = model._elements.entries
+    observed = model._likelihood.observed(examples(entries), model._data)
+    counted = [
+        e.measurement[0]
+        for e in entries.values()
+        if e.measurement and (e.prior or not e.free.any())
+    ]
+    return (
+        observed is not None,
+        _sums(model._data if observed is None else observed),
+        _sums(counted),
+    )
 
 
-def same_observations(first: tuple[bool, np.ndarray], second: tuple[bool, np.ndarray]) -> bool:
+def same_observations(first: Observed, second: Observed) -> bool:
     """Whether two results of `observed_sums` could be of one experiment.
 
     A model that does not say what was observed may hold further arrays, such as templates.
@@ -74,6 +87,8 @@ def same_observations(first: tuple[bool, np.ndarray], second: tuple[bool, np.nda
     def within(some: np.ndarray, whole: np.ndarray) -> bool:
         return all(any(_close(row, other) for other in whole) for row in some)
 
+    if not _same(first[2], second[2]):
+        return False
     if first[0] and second[0]:
         return _same(first[1], second[1])
     pairs = (first, second), (second, first)

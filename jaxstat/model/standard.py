@@ -26,7 +26,7 @@ from jaxstat.model.snapshot import Snapshot
 from jaxstat.model.tracing import Mode
 from jaxstat.model.views import View
 from samplers import Target
-from samplers.nested.calls import log_normal, normal_points
+from samplers.nested.priors import log_normal, normal_points
 from samplers.runtime.batching import Batcher, Tile
 
 

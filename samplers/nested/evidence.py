@@ -23,11 +23,11 @@ class Counted(NamedTuple):
     log_volumes: np.ndarray
 
 
-def count(births: np.ndarray, deaths: np.ndarray, excluded: int) -> Counted:
+def count(births: np.ndarray, deaths: np.ndarray, excluded: int, memory: float = 0.0) -> Counted:
     """From increasing `deaths`, and the number of draws from the prior that had no likelihood.
 
     Each death shrinks the volume by n / (n + 1) with n points alive. That is right on plateaus too,
-    where many die before any is replaced.
+    where many die before any is replaced. A `memory` of their starts widens the error.
     """
     alive = np.searchsorted(np.sort(births), deaths) - np.arange(len(deaths))
     allowed = (alive[0] + 1) / (alive[0] + excluded + 1)
@@ -39,6 +39,7 @@ def count(births: np.ndarray, deaths: np.ndarray, excluded: int) -> Counted:
     # How much of the evidence moves with each shrinkage.
     leverage = 1 - np.cumsum(weights) - np.exp(deaths + log_volumes - logz)
     variance = np.square(leverage / alive).sum() + (1 - allowed) / alive[0]
+    variance *= (1 + memory) / max(1 - memory, 0.1)
     information = float(weights[weights > 0] @ (deaths - logz)[weights > 0])
     return Counted(logz, math.sqrt(variance), information, terms - logz, log_volumes)
 

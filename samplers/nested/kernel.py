@@ -12,6 +12,7 @@ constraint it bounces along the likelihood's contour (Ludkin and Sherlock's hug,
 """
 
 import enum
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -256,7 +257,7 @@ def _product(matrix: Any, columns: jax.Array) -> jax.Array:
     """A call to a matrix library costs more than a few fused products."""
     if len(matrix) > 4:
         return matrix @ columns
-    return sum(matrix[:, [i]] * columns[i] for i in range(len(matrix)))
+    return functools.reduce(jnp.add, (matrix[:, [i]] * columns[i] for i in range(len(matrix))))
 
 
 def _at(array: jax.Array, index: jax.Array) -> jax.Array:

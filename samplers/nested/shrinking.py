@@ -69,7 +69,18 @@ class State(NamedTuple):
     logz: float = -math.inf
     spread: float = math.inf  # Of the live points' log-likelihoods.
     overtime: float = 0.0  # The depth since the remaining evidence became negligible.
+    late: bool = False  # Whether the live points have reached the core of the posterior.
     done: bool = False
+
+    @property
+    def highest(self) -> Rows:
+        """The highest point of each round."""
+        return Rows(np.array([each.highest for each in self.rounds]))
+
+    @property
+    def memory(self) -> float:
+        """That of a typical round, before the evidence was complete."""
+        return float(np.median([each.memory for each in self.rounds if not each.overtime] or [0]))
 
 
 class Shrinking:
@@ -136,7 +147,7 @@ class Shrinking:
             leg = self.walkers.advance(
                 starts, proposal.mixture, scales, _SNAPSHOTS, thinning, streams[side], level=level
             )
-            if state.overtime and 8 <= size <= 40 and not self.walkers.costly:
+            if state.late and 3 <= size <= 40 and not self.walkers.costly:
                 # A spike off the centre fills little of any contour, so look at more points.
                 more = self.walkers.draw(proposal.mixture, 6 * lanes, streams[side])
                 top = more.take(more.log_likelihood.argmax())
@@ -180,6 +191,7 @@ class Shrinking:
         )
         spread = float(np.ptp(heights))
         negligible = heights.max() + state.log_volume < state.logz - 4
+        late = heights.max() + state.log_volume < state.logz - (0 if self.walkers.size < 8 else 4)
         overtime = (state.overtime or 1e-9) * negligible
         # A spread that is small but growing is the foot of a peak.
         levelled = spread < min(_LEVELLED, state.spread)
@@ -189,7 +201,9 @@ class Shrinking:
         rounding = spread <= 1e3 * np.spacing(np.abs(heights).max())
         spent = overtime > self.most_overtime and heights.max() + state.log_volume < state.logz - 12
         done = levelled or rounding or spent
-        return state._replace(steps=steps, spread=spread, overtime=overtime, done=bool(done))
+        return state._replace(
+            steps=steps, spread=spread, overtime=overtime, late=late, done=bool(done)
+        )
 
     def verdict(self, state: State) -> Verdict:
         spent, size = self.walkers.evaluations, self.walkers.size
@@ -218,20 +232,10 @@ def _fading(starts: Rows, snapshots: Rows) -> float:
     )
     steps, late = np.diff(path[..., :-1], axis=0), path[-1, :, :-1] - path[-1, :, :-1].mean(axis=0)
     variances = np.einsum("nd,nd->d", late, late) / len(late)
-    changes = np.einsum("snd,snd->d", steps, steps)[variances > 0] / (
-        2 * steps[..., 0].size * variances[variances > 0]
-    )
-    return float(
-        np.clip(
-            max(
-                1 - np.r_[changes[-1:], 1].min(),
-                1 - changes.mean() if changes.size else 0,
-                np.mean(steps[..., 0] == 0),
-            ),
-            0,
-            1,
-        )
-    )
+    varies = np.ptp(late, axis=0) > 0
+    changes = np.einsum("snd,snd->d", steps, steps) / (2 * steps[..., 0].size)
+    fading = np.where(varies, 1 - changes / np.where(varies, variances, 1), 0)
+    return float(np.clip(max(fading[-1], fading[:-1].mean(), np.mean(steps[..., 0] == 0)), 0, 1))
 
 
 def _insertion(old: Rows, new: Rows) -> float:

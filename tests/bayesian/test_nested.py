@@ -196,6 +196,26 @@ def test_likelihoods_with_no_usable_gradient():
     checked(stairs, 2 * math.log(stats.norm.pdf(steps, 0.3, 0.03).mean()))
 
 
+def test_a_narrow_mode_is_kept_without_a_gradient():
+    def modes(x):
+        return jax.lax.stop_gradient(jnp.logaddexp(normal(x, -2, 0.5), normal(x, 2, 0.1)))
+
+    assert_share(
+        checked(model_of(modes, x=js.Uniform(-5, 5, size=4)), math.log(2e-4)).samples["x[0]"] > 0,
+        0.5,
+    )
+
+
+def test_a_staircase():
+    model = model_of(lambda x: -2 * jnp.floor(3 * jnp.abs(x)), x=js.Uniform(-5, 5))
+    checked(model, math.log(np.exp(-2.0 * np.arange(15)).mean()))
+
+
+def test_a_ring_is_one_mode():
+    model = model_of(lambda x: normal(jnp.linalg.norm(x), 2, 0.02), x=js.Uniform(-3, 3, size=2))
+    assert len(checked(model, math.log(4 * math.pi / 36)).modes) == 1
+
+
 @pytest.mark.parametrize("name", ["eggbox", "shells_10", "spike_slab", "loggamma_10"])
 def test_known_evidences(name):
     problem = problems.load(name)

@@ -66,6 +66,9 @@ def test_other_data_and_bad_input_are_refused(results):
     other = js.nested(example.gravity(js.Uniform(0, 30)).with_data({"g": [11.0]}), seed=0)
     with pytest.raises(ValueError, match="'anything' and 'other' are of different data"):
         js.compare_models(results | {"other": other})
+    flat, counted = (js.Measured(2, 1, prior=prior) for prior in (None, js.Uniform(-9, 9)))
+    with pytest.raises(ValueError, match="Measured counts as data"):
+        js.compare_models({b: js.nested(model_of(normal, x=b), seed=0) for b in (flat, counted)})
     with pytest.raises(TypeError, match="no evidence"):
         js.compare_models(results | {"fit": js.fit(other.model)})
     for prior in ({"known": 1}, [1, -1], [0, 0]):
