@@ -20,6 +20,7 @@ from samplers.runtime.seeds import generator
 from samplers.target import NoSupportError, Target
 
 _ATTEMPTS = 4
+_CLIMBING_WORK = 6e7  # Starts times the work of an evaluation: less than the run itself will cost.
 
 
 class Sampler:
@@ -41,9 +42,7 @@ class Sampler:
         walkers, size = self.walkers, self.target.size
         wanted = (128 if walkers.costly else 256) * max(0.1 / self.error, 0.5) ** 0.5
         lanes = walkers.width * math.ceil(min(max(wanted, 5 * size), 2048) / walkers.width - 0.2)
-        starts = automatic_starts(self.target) // (
-            1 if self.slope is self.target or not walkers.costly else 4
-        )
+        starts = min(automatic_starts(self.target), int(_CLIMBING_WORK / self.target.work))
         self._climb(spread_starts(self.target, max(starts, 4)))
         memory, first = 0.2, self._prior_draws(lanes)
         for attempt in range(1, _ATTEMPTS + 1):
