@@ -55,7 +55,7 @@ class Density:
         threshold = np.quantile(np.interp(self._ordered, x, y), 1 - level, method="lower")
         above = np.r_[False, y >= threshold, False]
         segments = []
-        for first, after in np.flatnonzero(above[1:] != above[:-1]).reshape(-1, 2):
+        for first, after in np.flatnonzero(above[1:] != above[:-1]).reshape(-1, 2).tolist():
             sides = [max(first - 1, 0), first], [min(after, len(x) - 1), after - 1]
             low, high = (
                 float(x[i] if y[o] < _NOTHING else np.interp(threshold, y[[o, i]], x[[o, i]]))

@@ -221,7 +221,7 @@ class AveragedPosterior(Posterior):
         return self._draws[0]
 
     def _mixed(self, arrays: Any) -> np.ndarray:
-        join = np.ma.concatenate if any(map(np.ma.isMaskedArray, arrays)) else np.concatenate
+        join: Any = np.ma.concatenate if any(map(np.ma.isMaskedArray, arrays)) else np.concatenate
         return join([array[picks] for array, picks in zip(arrays, self._picks, strict=True)])[
             self._order
         ]

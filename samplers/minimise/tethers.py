@@ -172,7 +172,7 @@ def _tether(target: Target, axes: tuple[Axis, ...]) -> tuple[Target, Callable[[n
     kept[key] = cache = kept.pop(key, None) or {"measure": Batcher(measure, 8, 128)}
     if len(kept) > _MOST_TETHERS:
         del kept[next(iter(kept))]
-    more = {
+    more: dict[str, Any] = {
         name: np.r_[getattr(target, name), np.full(2 * rank, name == "scale")]
         for name in ("start", "scale", "low", "high", "period")
     }
