@@ -81,6 +81,10 @@ class Target:
         `args` of the same shapes.
     tally
         Counts the minimiser's ``"evaluations"`` of this target and those derived from it.
+    levels
+        For each coordinate, its number of discrete values, or 0; None if none is discrete. Such a
+        coordinate stands for the whole number nearest to it, from 0 to ``levels - 1``. The density
+        is constant across each unit cell, and -inf outside them.
     guard_nan
         Whether `args` hold NaN that must be kept out of the gradient, at some cost in speed.
     """
@@ -97,6 +101,7 @@ class Target:
     cache: dict[Hashable, Any] = field(default_factory=dict)
     tally: Counter[str] = field(default_factory=Counter)
     guard_nan: bool = False
+    levels: np.ndarray | None = None
 
     @classmethod
     def from_log_density(
@@ -132,6 +137,11 @@ class Target:
     def size(self) -> int:
         """The number of coordinates."""
         return self.start.size
+
+    @property
+    def discrete(self) -> np.ndarray:
+        """Which coordinates have `levels`."""
+        return np.zeros(self.size, bool) if self.levels is None else self.levels > 0
 
     @property
     def footprint(self) -> int:

@@ -19,8 +19,7 @@ from jaxstat.model.names import ReadOnlyDict, UnknownName, listing
 from jaxstat.results import Result
 from jaxstat.results.base import warned
 from jaxstat.results.table import Table, rounded
-from samplers.nested.settling import resampled
-from samplers.runtime.seeds import generator
+from samplers.runtime.seeds import generator, resampled
 
 
 def compare_models(results: Mapping[Any, NestedPosterior], prior: Any = None) -> "ModelComparison":

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from samplers.nested.mixture import log_sum
+from samplers.mixtures.mixture import log_sum
 
 
 class Estimate(NamedTuple):

@@ -11,8 +11,8 @@ import numpy as np
 from samplers.minimise.descent import Status
 from samplers.minimise.hessian import measure
 from samplers.minimise.search import descend_blindly
-from samplers.nested.mixture import Mixture, radii
-from samplers.nested.proposals import capacity
+from samplers.mixtures.mixture import Mixture, radii
+from samplers.mixtures.proposals import capacity
 from samplers.target import Target
 
 _POWERS = np.geomspace(1e-30, 1e5, 400)

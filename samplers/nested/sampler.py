@@ -5,18 +5,18 @@ from collections.abc import Callable
 
 import numpy as np
 
+from samplers.minimise.gradients import by_differences, has_gradient
 from samplers.minimise.search import automatic_starts, spread_starts
+from samplers.mixtures.kernel import Rows
+from samplers.mixtures.walkers import Walkers
 from samplers.nested import checks, evidence, settling, shrinking
 from samplers.nested.evidence import Counted, Estimate
-from samplers.nested.gradients import by_differences, has_gradient
-from samplers.nested.kernel import Rows
 from samplers.nested.peaks import Peaks
 from samplers.nested.priors import prior_target
 from samplers.nested.result import Problem, Result, Run
 from samplers.nested.shrinking import PARTS, REPLACED
-from samplers.nested.walkers import Walkers
 from samplers.runtime import Verdict, run
-from samplers.runtime.seeds import generator
+from samplers.runtime.seeds import generator, resampled
 from samplers.target import NoSupportError, Target
 
 _ATTEMPTS = 4
@@ -115,9 +115,7 @@ class Sampler:
             *counted[:3], round(lanes / REPLACED), excluded, checks.insertion(state),
         )  # fmt: skip
         weights = np.exp(counted.log_weights)
-        draws = rows.take(
-            settling.resampled(weights, max(int(1 / (weights @ weights)), 8), self.rng)[None]
-        )
+        draws = rows.take(resampled(weights, max(int(1 / (weights @ weights)), 8), self.rng)[None])
         problem = (
             Problem.INTERRUPTED
             if interrupted

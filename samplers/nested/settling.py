@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from samplers.diagnostics import summarise
+from samplers.mixtures.kernel import Rows
+from samplers.mixtures.mixture import Mixture
+from samplers.mixtures.proposals import Proposal
+from samplers.mixtures.walkers import Scales, Walkers
 from samplers.nested.evidence import Estimate, bridge
-from samplers.nested.kernel import Rows
-from samplers.nested.mixture import Mixture
 from samplers.nested.peaks import Peaks
-from samplers.nested.proposals import Proposal
-from samplers.nested.walkers import Scales, Walkers
 from samplers.runtime import Verdict
-from samplers.runtime.seeds import generator
+from samplers.runtime.seeds import generator, resampled
 
 _DRAWS, _BURN_IN = 16, 6  # Of each chain, in a block.
 _MOST_STORED = 2**26  # Numbers.
@@ -151,12 +151,6 @@ class Settling:
             -1, self.walkers.size
         )
         return state._replace(training=training, scales=scales, thinning=thinning, tuned=tuned)
-
-
-def resampled(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Indexes in proportion to the weights, systematically, in a random order."""
-    places = (rng.permutation(count) + rng.random()) / count
-    return np.searchsorted(np.cumsum(weights), places * weights.sum()).clip(0, len(weights) - 1)
 
 
 def _ratios(rows: Rows) -> np.ndarray:

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from samplers.nested.kernel import Rows
-from samplers.nested.mixture import Mixture
+from samplers.mixtures.kernel import Rows
+from samplers.mixtures.mixture import Mixture
+from samplers.mixtures.proposals import Proposal
+from samplers.mixtures.walkers import Leg, Scales, Walkers
 from samplers.nested.peaks import Peaks
-from samplers.nested.proposals import Proposal
-from samplers.nested.walkers import Leg, Scales, Walkers
 from samplers.runtime import Verdict
 from samplers.runtime.device import one_blas_thread, parallel_map
 from samplers.runtime.seeds import generator

@@ -32,6 +32,12 @@ def generator(seed: int, block: int) -> np.random.Generator:
     return np.random.Generator(np.random.SFC64(np.random.SeedSequence(seed, spawn_key=[block])))
 
 
+def resampled(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Indexes in proportion to the weights, systematically, in a random order."""
+    places = (rng.permutation(count) + rng.random()) / count
+    return np.searchsorted(np.cumsum(weights), places * weights.sum()).clip(0, len(weights) - 1)
+
+
 def normal_noise(
     rng: np.random.Generator, shape: tuple[int, int, int], rows: int, device: Device
 ) -> Any:

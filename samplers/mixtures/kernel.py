@@ -21,7 +21,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from samplers.nested.mixture import Mixture, radial_log_density
+from samplers.mixtures.mixture import Mixture, radial_log_density
 from samplers.runtime.batching import Tile
 from samplers.target import Density
 

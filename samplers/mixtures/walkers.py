@@ -9,9 +9,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from samplers.nested.kernel import SCALARS, Goal, Kernel, Move, Outcome, Rows
-from samplers.nested.mixture import Mixture
-from samplers.nested.proposals import capacity
+from samplers.mixtures.kernel import SCALARS, Goal, Kernel, Move, Outcome, Rows
+from samplers.mixtures.mixture import Mixture
+from samplers.mixtures.proposals import capacity
 from samplers.runtime.device import current_device, float_type
 from samplers.target import NaNError, Target
 

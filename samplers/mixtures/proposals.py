@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from samplers.nested.mixture import Mixture, log_sum
+from samplers.mixtures.mixture import Mixture, log_sum
 
 _LEAST_OVERALL, _LEAST_FOR_PEAKS = 0.03, 0.1  # Of the weight.
 
