@@ -138,6 +138,14 @@ class Coordinates:
             unbounded = np.where(np.isnan(given), unbounded, self.from_box(given))
         return Points(self.values(box), box, unbounded, np.ones((1, self.size)))
 
+    def log_jacobian(self, unbounded: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+        """Of the map to values, at rows of unbounded coordinates: what their log prior gains."""
+        if not self.plain:
+            weights = np.ones(self.size) if weights is None else weights
+            return self._batcher(_log_jacobian)(unbounded, self.args, weights)
+        with np.errstate(over="ignore"):
+            return links.to_bounded(np, unbounded, *self._interval)[1].sum(axis=-1)
+
     def _pick(self, values: dict[str, Any]) -> np.ndarray:
         return np.append(self.elements.flatten(values), np.nan)[self.element]
 
@@ -159,6 +167,12 @@ def flat_values(p: dict[str, jax.Array], positions: dict[str, np.ndarray]) -> ja
 
 def _box_values(layout: Layout, positions: dict[str, np.ndarray], args: LayoutArgs) -> Tile:
     return jax.vmap(lambda box: flat_values(layout.place(box, args)[0], positions))
+
+
+def _log_jacobian(
+    layout: Layout, positions: dict[str, np.ndarray], args: LayoutArgs, weights: jax.Array
+) -> Tile:
+    return jax.vmap(lambda x: sum(part.log_jacobian for part in layout.place(x, args, weights)[1]))
 
 
 def _all_forms(

@@ -1,6 +1,7 @@
 """Probability distributions, which serve both as priors and as descriptions of data."""
 
 from ._base import Continuous, Distribution, Univariate
+from ._categorical import Categorical
 from ._counts import Binomial, Poisson
 from ._density import Density
 from ._gamma import Beta, Exponential, Gamma
@@ -15,6 +16,7 @@ from ._wstat import wstat
 __all__ = [
     "Beta",
     "Binomial",
+    "Categorical",
     "Cauchy",
     "Continuous",
     "Density",
