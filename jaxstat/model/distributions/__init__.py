@@ -2,6 +2,7 @@
 
 from ._base import Continuous, Distribution, Univariate
 from ._categorical import Categorical
+from ._compound import BetaBinomial, Lomax, NegativeBinomial
 from ._counts import Binomial, Poisson
 from ._density import Density
 from ._gamma import Beta, Exponential, Gamma
@@ -15,6 +16,7 @@ from ._wstat import wstat
 
 __all__ = [
     "Beta",
+    "BetaBinomial",
     "Binomial",
     "Categorical",
     "Cauchy",
@@ -29,7 +31,9 @@ __all__ = [
     "HalfNormal",
     "LogNormal",
     "LogUniform",
+    "Lomax",
     "MultivariateNormal",
+    "NegativeBinomial",
     "Normal",
     "Poisson",
     "PoissonProcess",
