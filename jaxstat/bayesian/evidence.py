@@ -98,6 +98,9 @@ class NestedPosterior(Posterior):
         if not model._coordinates.plain or elements.period.any() or ess is None:
             summary = summarise(unwrap(draws, elements.period))
             ess = np.minimum(summary.ess_bulk, summary.ess_tail)
+            if result.ess is not None:  # A discrete value may be certain, while its chains move.
+                certain = elements.discrete & (np.ptp(draws, axis=(0, 1)) == 0)
+                ess = np.where(certain, result.ess.min(), ess)
         else:  # Ranks survive the map from coordinates to values.
             ess = ess[np.argsort(model._coordinates.element)]
         super().__init__(elements, draws, log_likelihood, ess, result.evaluations, result.seed)

@@ -1,12 +1,13 @@
 """The draws of one scalar, and what follows from them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from jaxstat.bayesian.density import Density
+from jaxstat.model.elements import Elements
 from jaxstat.results.interval import Interval, Segment
 from samplers.periodic import nearest_turn, unwrap
 
@@ -98,3 +99,75 @@ class Marginal:
             segments = [(low if kind == "upper" else ends[0], high if kind == "lower" else ends[1])]
         at_bounds = segments[0][0] == low, segments[-1][1] == high
         return Interval.of(segments, level, kind, at_bounds, self.bounds if self.periodic else None)
+
+
+@dataclass(frozen=True, eq=False)
+class DiscreteMarginal(Marginal):
+    """Draws of a quantity that takes only some values: its `choices`, in rising order."""
+
+    choices: np.ndarray = field(kw_only=True)
+
+    @cached_property
+    def indexes(self) -> np.ndarray:
+        """Of each draw among the choices."""
+        return np.searchsorted(self.choices, self.draws)
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.indexes, minlength=len(self.choices))
+
+    def mode(self) -> float:
+        return self.choices[self.counts.argmax()]
+
+    def extent(self, tail: float) -> Segment:
+        """The values that leave out at most this share on each side."""
+        allowed = tail * len(self.draws) * (1 + 1e-12)
+        below, above = (
+            int((c.cumsum() <= allowed).sum()) for c in (self.counts, self.counts[::-1])
+        )
+        return self.choices[below], self.choices[-1 - above]
+
+    def interval(self, level: float, kind: str) -> Interval:
+        """It holds at least `level`. An "hpd" one is the smallest such set of values."""
+        low, high = self.bounds
+        if kind == "hpd":
+            segments = [
+                (self.choices[a], self.choices[b]) for a, b in runs(most(self.counts, level))
+            ]
+        else:
+            ends = self.extent((1 - level) / 2 if kind == "central" else 1 - level)
+            segments = [(low if kind == "upper" else ends[0], high if kind == "lower" else ends[1])]
+        return Interval.of(segments, level, kind, (segments[0][0] == low, segments[-1][1] == high))
+
+
+def marginal_of(
+    elements: Elements, position: int, draws: np.ndarray, ess: float, kind: str = ""
+) -> Marginal:
+    """The marginal of an element, for an interval of some kind."""
+    bounds, ess = elements.bounds(position, kind), np.fmax(ess, 10)
+    if (choices := elements.choices(position)) is not None:
+        return DiscreteMarginal(draws, ess, bounds, choices=choices)
+    return Marginal(draws, ess, bounds, bool(elements.period[position]))
+
+
+def derived_marginal(draws: np.ndarray, ess: float) -> Marginal:
+    """The marginal of a function of the parameters, which is discrete if it gives integers."""
+    values, ess = draws.astype(float), np.fmax(ess, 10)
+    if draws.dtype.kind in "iub" and np.ptp(values) < 1e6:
+        choices = np.arange(int(draws.min()), int(draws.max()) + 1)
+        return DiscreteMarginal(values, ess, choices=choices)
+    return Marginal(values, ess)
+
+
+def most(weights: np.ndarray, level: float) -> np.ndarray:
+    """Mark the fewest cells that hold a share `level` of the weight."""
+    order = np.argsort(-weights, axis=None, kind="stable")
+    held = weights.ravel()[order].cumsum()
+    marked = np.zeros(weights.size, bool)
+    marked[order[: np.searchsorted(held, level * held[-1] * (1 - 1e-12)) + 1]] = True
+    return marked.reshape(weights.shape)
+
+
+def runs(marked: np.ndarray) -> np.ndarray:
+    """The first and last index of each run of marks."""
+    return np.flatnonzero(np.diff(np.r_[False, marked, False])).reshape(-1, 2) - [0, 1]

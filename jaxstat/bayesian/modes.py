@@ -3,14 +3,21 @@
 import numpy as np
 
 from jaxstat.bayesian.density import valleys
-from jaxstat.bayesian.marginals import Marginal
+from jaxstat.bayesian.marginals import DiscreteMarginal, Marginal
 
 
 def separate(marginals: list[Marginal]) -> list[np.ndarray]:
-    """The indexes of each part that valleys cut off, along any parameter or principal axis."""
+    """The indexes of each part that valleys cut off, along any parameter or principal axis.
+
+    The gaps between the values of a discrete parameter are not valleys.
+    """
+    everything = np.arange(len(marginals[0].draws))
+    marginals = [each for each in marginals if not isinstance(each, DiscreteMarginal)]
+    if not marginals:
+        return [everything]
     draws = np.transpose([marginal.opened.draws for marginal in marginals])
     share = min(min(marginal.ess for marginal in marginals) / len(draws), 1)
-    parts, waiting = [], [np.arange(len(draws))]
+    parts, waiting = [], [everything]
     while waiting:
         members = waiting.pop()
         scaled = draws[members] - draws[members].mean(axis=0)

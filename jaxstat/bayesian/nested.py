@@ -6,7 +6,7 @@ from jaxstat.bayesian.evidence import NestedPosterior
 from jaxstat.bayesian.posterior import extreme_draws
 from jaxstat.model import Model
 from jaxstat.model.standard import standard_view
-from jaxstat.model.views import with_checked_quadrature
+from jaxstat.model.views import probabilities_hint, with_checked_quadrature
 from jaxstat.results.base import warned
 from jaxstat.results.progress import progress_bar
 from samplers import NaNError, NoSupportError
@@ -94,6 +94,7 @@ def _sample(model: Model, progress: bool | None, options: dict[str, Any]) -> Nes
         raise ValueError(
             f"The {culprit} is NaN or +inf at {view.describe(error.position)}, which is within the "
             "priors. Narrow them to where it is defined, or return -inf there with jnp.where."
+            + probabilities_hint(model)
         ) from None
     except NoSupportError as error:
         raise ValueError(

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import jax
 import numpy as np
 
-from jaxstat.bayesian.marginals import Marginal
+from jaxstat.bayesian.marginals import Marginal, derived_marginal, marginal_of
 from jaxstat.model import Model
 from jaxstat.model.elements import Elements
 from jaxstat.model.names import Named, read_only
@@ -98,13 +98,16 @@ class Posterior(Result):
         return self._each(name, Marginal.sd)
 
     def mode(self, name: Quantity) -> Any:
-        """The peak of the marginal density. For the joint peak, use `fit_map`."""
-        return self._each(name, Marginal.mode)
+        """The peak of the marginal, or the likeliest value. For the joint peak, use `fit_map`."""
+        return self._each(name, lambda marginal: marginal.mode())
 
     def interval(
         self, name: Quantity, *, level: float = ONE_SIGMA, kind: str = "central"
     ) -> Interval:
-        """A credible interval: ``"central"``, ``"hpd"``, or an ``"upper"`` or ``"lower"`` limit."""
+        """A credible interval: ``"central"``, ``"hpd"``, or an ``"upper"`` or ``"lower"`` limit.
+
+        That of a discrete parameter includes its ends, and holds at least `level`.
+        """
         check_request(level, kind, ("central", "hpd", "upper", "lower"))
         shape, marginals = self._marginals(name, kind)
         return Interval.stack([part.interval(float(level), kind) for part in marginals], shape)
@@ -178,18 +181,16 @@ class Posterior(Result):
             positions = self._elements.find(name)
             sizes = np.ravel(self.ess[name])
             return positions.shape, map(self._marginal, positions.flat, sizes, [kind] * len(sizes))
-        derived = np.asarray(self.derive(name), float)
+        given = np.asarray(self.derive(name))
+        derived = np.asarray(given, float)
         if np.isnan(derived).any():
             where = self._elements.describe(self._rows[np.argwhere(np.isnan(derived))[0, 0]])
             raise ValueError(f"The function is NaN at {where}. Make it finite at every draw.")
         sizes = summarise(derived.reshape(*self._draws.shape[:2], -1)).ess_bulk
-        return derived.shape[1:], map(
-            Marginal, derived.reshape(len(derived), -1).T, np.fmax(sizes, 10)
-        )
+        return derived.shape[1:], map(derived_marginal, given.reshape(len(given), -1).T, sizes)
 
     def _marginal(self, position: int, ess: float, kind: str = "") -> Marginal:
-        bounds, period = self._elements.bounds(position, kind), self._elements.period[position]
-        return Marginal(self._rows[:, position], np.fmax(ess, 10), bounds, bool(period))
+        return marginal_of(self._elements, position, self._rows[:, position], ess, kind)
 
     def _checks(self) -> dict[str, list[str]]:
         """The last columns of the table."""
@@ -207,7 +208,9 @@ class Posterior(Result):
             for position, name in enumerate(self.names[:MOST_ROWS]):
                 marginal = self._marginal(position, ess[position])
                 sd = marginal.sd()
-                span = bracketed(marginal.interval(ONE_SIGMA, "central").segments[0], sd)
+                ends = marginal.interval(ONE_SIGMA, "central").segments[0]
+                discrete = self._elements.discrete[position]
+                span = "[{:.10g}, {:.10g}]".format(*ends) if discrete else bracketed(ends, sd)
                 rest = (column[position] for column in checks.values())
                 rows.append([name, rounded(marginal.mean(), sd), rounded(sd, sd), span, *rest])
         verdict = "Posterior: converged" if self.valid else "NOT CONVERGED: posterior"

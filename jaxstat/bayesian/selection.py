@@ -253,9 +253,19 @@ def _shared(models: list[Elements]) -> Elements:
             )
             periodic = all(entry.periodic for entry in own if entry.free.any())
             entries[name] = Entry(
-                None, shape, low=low.min(axis=0), high=high.max(axis=0), periodic=periodic
-            )
+                None, shape, low=low.min(axis=0), high=high.max(axis=0), periodic=periodic,
+                choices=_all_choices(own),
+            )  # fmt: skip
     return Elements(entries)
+
+
+def _all_choices(entries: list[Entry]) -> np.ndarray | None:
+    """Of a parameter that is discrete in every model that frees it."""
+    if any(entry.choices is None and entry.free.any() for entry in entries):
+        return None
+    return np.unique(
+        np.concatenate([np.ravel(e.fixed if e.choices is None else e.choices) for e in entries])
+    )
 
 
 def _prior_probabilities(prior: Any, names: list[Any]) -> np.ndarray:

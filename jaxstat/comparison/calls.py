@@ -16,7 +16,7 @@ from jaxstat.fitting.scans import profiles_of, read_grid
 from jaxstat.fitting.subjects import Subject, read_names
 from jaxstat.model import Model
 from jaxstat.model.fingerprint import difference
-from jaxstat.model.views import unbounded_view
+from jaxstat.model.views import require_gradient, unbounded_view
 from jaxstat.results import ONE_SIGMA, Results
 from jaxstat.results.base import warned
 from jaxstat.results.interval import check_request
@@ -56,6 +56,8 @@ def compare(
     check_request(level, "", ("",))
     questions, alone = read_names(model, names)
     models = {None: model} if priors is None else with_priors(model, priors, names)
+    for each in models.values():
+        require_gradient(each, "js.compare")
     widest = union(list(models.values()))
     asked = questions if priors is None else read_names(widest, names)[0]
     grids = {key: read_grid(grid, subjects, widest) for key, subjects in asked.items()}

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from jaxstat.fitting.result import Fit
 from jaxstat.model import Model
-from jaxstat.model.views import bounded_view, with_checked_quadrature
+from jaxstat.model.views import bounded_view, require_gradient, with_checked_quadrature
 from jaxstat.results.base import warned
 from samplers.minimise import minimise
 
@@ -24,6 +24,7 @@ def fit(
         How many descents to make: the first from `start`, the rest from a fixed set of points
         spread over the parameters' ranges. 1 is a local fit.
     """
+    require_gradient(model, "js.fit")
     return warned(best_fit(model, start, starts, use_priors=False))
 
 
@@ -31,6 +32,7 @@ def fit_map(
     model: Model, start: Mapping[str, Any] | None = None, *, starts: int | Literal["auto"] = "auto"
 ) -> Fit:
     """Maximise the likelihood times the priors, in the parameters as written. See `fit`."""
+    require_gradient(model, "js.fit_map")
     return warned(best_fit(model, start, starts, use_priors=True))
 
 

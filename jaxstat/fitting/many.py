@@ -7,7 +7,7 @@ import numpy as np
 from jaxstat.fitting.batch import FitBatch
 from jaxstat.model import Model
 from jaxstat.model.datasets import Datasets
-from jaxstat.model.views import View, bounded_view, with_checked_quadrature
+from jaxstat.model.views import View, bounded_view, require_gradient, with_checked_quadrature
 from jaxstat.results.base import warned
 from jaxstat.results.progress import progress_bar
 from samplers import Family, NaNError, NoSupportError, Target
@@ -28,6 +28,7 @@ def fit_many(model: Model, datasets: Any, *, progress: bool | None = None) -> Fi
     progress : bool, optional
         By default a bar appears after two seconds.
     """
+    require_gradient(model, "js.fit_many")
     return warned(batch_of(model, Datasets(model, datasets), progress))
 
 

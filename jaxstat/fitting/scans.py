@@ -14,7 +14,7 @@ from jaxstat.fitting.sandwich import widening
 from jaxstat.fitting.subjects import Subject, read_names
 from jaxstat.model import Model
 from jaxstat.model.data import as_array
-from jaxstat.model.views import with_checked_quadrature
+from jaxstat.model.views import require_gradient, with_checked_quadrature
 from jaxstat.results import Results
 from jaxstat.results.base import warned
 from jaxstat.results.progress import progress_bar
@@ -60,6 +60,7 @@ def profile(
     if given and (start is not None or starts != "auto"):
         raise ValueError("start and starts are for a model. This fit has made its search already.")
     assert not isinstance(base, Fit)
+    require_gradient(base, "js.profile")
     questions, alone = read_names(base, names)
     grids = {key: read_grid(grid, subjects, base) for key, subjects in questions.items()}
 

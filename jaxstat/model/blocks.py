@@ -3,7 +3,8 @@
 A block has two kinds of coordinates. *Box* coordinates have fixed bounds: they are the values
 themselves, unless bounds move with other parameters or the values must sum to one. *Unbounded*
 coordinates are those mapped onto the real line; in a hierarchy they are also measured from the
-prior's centre in units of its width, to a degree set by a weight from 0 to 1.
+prior's centre in units of its width, to a degree set by a weight from 0 to 1. The unbounded
+coordinate of a discrete value is any point of the unit cell round its index.
 """
 
 import math
@@ -17,6 +18,7 @@ import numpy as np
 
 from jaxstat.model import links
 from jaxstat.model.distributions import Distribution
+from jaxstat.model.distributions._categorical import are_whole
 from jaxstat.model.entries import Entry
 from jaxstat.model.names import Shape
 from jaxstat.model.snapshot import Snapshot
@@ -54,6 +56,11 @@ class Block(NamedTuple):
     moving: bool
     conditional: Snapshot | None
     earlier: tuple[str, ...]
+    offered: bytes | None  # The choices of a discrete parameter.
+
+    @property
+    def choices(self) -> np.ndarray | None:
+        return None if self.offered is None else np.frombuffer(self.offered)
 
     @property
     def box_shape(self) -> Shape:
@@ -65,6 +72,13 @@ class Block(NamedTuple):
         return (
             np.ones(len(self.ends), bool) if self.free is None else np.frombuffer(self.free, bool)
         )
+
+    def by_name(self, values: jax.Array) -> dict[str, jax.Array]:
+        """The block's part of the user's `p`."""
+        if self.choices is not None and are_whole(self.choices):
+            values = values.astype(int)
+        parts = jnp.unstack(values) if len(self.names) > 1 else [values]
+        return dict(zip(self.names, parts, strict=True))
 
     def place(
         self,
@@ -82,10 +96,17 @@ class Block(NamedTuple):
         ends = np.frombuffer(self.ends, np.int8).reshape(self.box_shape)
         interval = (args.low, args.high, 0 * ends if self.periodic else ends)
         box = unbounded = self.spread(coordinates)
-        remainders = None
+        remainders, inside = None, None
         log_slopes, width = jnp.zeros(self.box_shape), jnp.ones(self.box_shape)
 
-        if weights is not None:
+        if weights is not None and (choices := self.choices) is not None:
+            box = links.to_choice(jnp, unbounded, choices)
+            if wanted is not None:
+                box = jnp.where(jnp.isnan(wanted), box, wanted)
+                cells = links.to_cell(jnp, wanted, choices)
+                unbounded = jnp.where(jnp.isnan(wanted), unbounded, cells)
+            inside = self._gather((unbounded >= -0.5) & (unbounded < choices.size - 0.5)).all()
+        elif weights is not None:
             shift, stretch = jnp.zeros(()), jnp.ones(())
             if self.conditional is not None and not self.simplex and not self.periodic:
                 assert prior is not None
@@ -112,9 +133,10 @@ class Block(NamedTuple):
         values, box_slopes = self._from_box(box, remainders, args, prior)
         if args.pins is not None:
             values = jnp.where(jnp.isnan(args.pins), values, args.pins)
+        log_prior = self._log_prior(values, args, prior)
         return Placed(
             values,
-            self._log_prior(values, args, prior),
+            log_prior if inside is None else jnp.where(inside, log_prior, -jnp.inf),
             self._gather(log_slopes + box_slopes).sum(),
             *map(self._gather, (box, unbounded, width)),
         )
@@ -225,5 +247,6 @@ def _make_block(names: list[str], entries: Mapping[str, Entry]) -> tuple[Block, 
         moving,
         conditional,
         earlier,
+        None if entry.choices is None else entry.choices.tobytes(),
     )
     return block, BlockArgs(None if isinstance(prior, Snapshot) else prior, low, high, entry.pins)

@@ -65,9 +65,9 @@ def _likeness(entry: Entry, earlier: Mapping[str, Entry]) -> Hashable:
         functions.append(prior.fingerprint(examples(earlier)))
         prior = None
     if isinstance(sd, Snapshot):
-        functions.append(sd.fingerprint(jax.ShapeDtypeStruct(entry.shape, float)))
+        functions.append(sd.fingerprint(jax.ShapeDtypeStruct(entry.shape, entry.dtype)))
         sd = None
-    numbers = [observed, sd, entry.pins]
+    numbers = [observed, sd, entry.pins, entry.choices]
     if entry.free.any():
         numbers += [prior, entry.low, entry.high, entry.start]
     described = tuple(

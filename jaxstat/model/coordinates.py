@@ -40,6 +40,8 @@ class Coordinates:
         The flat position of the value that is on a bound when the coordinate is, or -1.
     hierarchical
         Which coordinates take a weight.
+    levels
+        The number of values of each discrete coordinate, and 0 for the others.
     centre, width
         Of the region worth trying, in unbounded coordinates with full weights.
     """
@@ -49,7 +51,8 @@ class Coordinates:
     ) -> None:
         self.elements, self._layout, self._cache = elements, layout, cache
         self.args = jax.device_put(args)
-        columns = []
+        columns: list[np.ndarray] = []
+        self._discrete: list[tuple[slice, np.ndarray]] = []  # Coordinates, and their choices.
         for block, numbers in zip(layout.blocks, args.blocks, strict=True):
             positions = np.ravel([elements.positions[name] for name in block.names])
             nowhere = np.full(numbers.low.size, -1)
@@ -59,6 +62,11 @@ class Coordinates:
             if block.simplex:  # Equal values take ever larger shares of what is left.
                 share += links.normal_quantile(1 / np.arange(block.shape[-1], 1, -1))
             tied = block.conditional is not None and not (block.simplex or block.periodic)
+            levels = 0
+            if block.choices is not None:
+                first, levels, tied = sum(c.shape[1] for c in columns), block.choices.size, False
+                self._discrete.append((slice(first, first + block.mask.sum()), block.choices))
+                share += (levels - 1) // 2
             parts = (
                 positions,
                 owners,
@@ -66,20 +74,22 @@ class Coordinates:
                 numbers.high.ravel(),
                 block.periodic,
                 tied,
+                levels,
                 share.ravel(),
             )
             columns.append(np.array(np.broadcast_arrays(*parts))[:, block.mask])
-        element, owner, low, high, periodic, hierarchical, self.centre = np.concatenate(
+        element, owner, low, high, periodic, hierarchical, counts, self.centre = np.concatenate(
             columns, axis=1
         )
         self.element, self.hierarchical = element.astype(int), hierarchical.astype(bool)
-        self.owner = owner.astype(int)
+        self.owner, self.levels = owner.astype(int), counts.astype(int)
         self.period = np.where(periodic, high - low, 0)
         self.low, self.high = np.where(periodic, -np.inf, low), np.where(periodic, np.inf, high)
         self.size = len(element)
         self.direct = bool((self.element >= 0).all())
         self.plain = self.direct and not self.hierarchical.any()
-        self._interval = self.low, self.high, links.finite_ends(self.low, self.high)
+        ends = links.finite_ends(self.low, self.high) * (self.levels == 0)
+        self._interval = self.low, self.high, ends
         in_order = (self.element == np.arange(self.size)).all()
         self._order = slice(None) if in_order else np.argsort(self.element)
 
@@ -91,18 +101,21 @@ class Coordinates:
         known = np.isfinite(lower + middle + upper)
         self.centre = np.where(known, middle, self.centre)
         self.width = np.where(known, (upper - lower) / 2, 1)
+        self.width = np.where(self.levels, self.levels / 12**0.5, self.width)
         self.given = elements.flatten({n: e.start for n, e in entries if e.start is not None})
 
     def from_box(self, box: np.ndarray) -> np.ndarray:
         """Box coordinates on the real line, taking no account of hierarchies."""
         with np.errstate(all="ignore"):
-            return links.to_unbounded(np, box, *self._interval)
+            unbounded = links.to_unbounded(np, box, *self._interval)
+        return self._with_discrete(unbounded, links.to_cell)
 
     def spread(self, unit: np.ndarray) -> np.ndarray:
         """Unbounded coordinates for rows of the unit cube. A uniform prior is filled evenly."""
         normal = links.normal_quantile(unit)
         offsets = np.where(self.period, (unit - 0.5) / 0.34, normal)
-        return self.centre + self.width * offsets
+        cells = np.minimum(unit, 1 - 1e-6) * self.levels - 0.5
+        return np.where(self.levels, cells, self.centre + self.width * offsets)
 
     def start_values(self) -> np.ndarray:
         """The values at the users' starts, and the priors' centres for the rest."""
@@ -132,6 +145,7 @@ class Coordinates:
                 if self._interval[2].any()
                 else unbounded
             )
+        box = self._with_discrete(box, links.to_choice)
         if wanted is not None:
             given = wanted[:, self.element]
             box = np.where(np.isnan(given), box, given)
@@ -145,6 +159,13 @@ class Coordinates:
             return self._batcher(_log_jacobian)(unbounded, self.args, weights)
         with np.errstate(over="ignore"):
             return links.to_bounded(np, unbounded, *self._interval)[1].sum(axis=-1)
+
+    def _with_discrete(self, rows: np.ndarray, link: Any) -> np.ndarray:
+        """The rows, with their discrete coordinates put through a link."""
+        rows = np.array(rows, float) if self._discrete else rows
+        for columns, choices in self._discrete:
+            rows[..., columns] = link(np, rows[..., columns], choices)
+        return rows
 
     def _pick(self, values: dict[str, Any]) -> np.ndarray:
         return np.append(self.elements.flatten(values), np.nan)[self.element]
@@ -161,7 +182,7 @@ def flat_values(p: dict[str, jax.Array], positions: dict[str, np.ndarray]) -> ja
     """The free elements of `p`, in flat order."""
     parts = [(p[name].ravel(), np.ravel(where) >= 0) for name, where in positions.items()]
     return jnp.concatenate(
-        [part if free.all() else part[free] for part, free in parts if free.any()]
+        [part if free.all() else part[free] for part, free in parts if free.any()], dtype=float
     )
 
 

@@ -33,6 +33,7 @@ class Elements:
         self.high = self.flatten({name: entry.high for name, entry in entries.items()})
         periodic = self.flatten({name: entry.periodic for name, entry in entries.items()})
         self.period = np.where(periodic, self.high - self.low, 0)
+        self.discrete = self.flatten({n: e.choices is not None for n, e in entries.items()}) == 1
 
     @functools.cached_property
     def names(self) -> tuple[str, ...]:
@@ -52,7 +53,8 @@ class Elements:
     def unflatten(self, flat: np.ndarray, fill: Any = None) -> Named:
         """Arrays by name from the last axis of `flat`, for the parameters that vary.
 
-        Fixed elements of those arrays hold `fill`, or else their values.
+        Fixed elements of those arrays hold `fill`. Without one `flat` holds values: fixed elements
+        get theirs, and whole choices become integers.
         """
         arrays = {}
         for name in self.varying:
@@ -65,13 +67,14 @@ class Elements:
                 arrays[name] = np.where(
                     positions < 0, pins if fill is None else fill, flat[..., positions]
                 )
+            if fill is None and self.entries[name].dtype is int:
+                arrays[name] = arrays[name].astype(int)
         return Named(arrays, flat.ndim - 1)
 
     def point(self, flat: np.ndarray) -> Named:
         """Every parameter at one point, the fixed ones too."""
-        return Named(
-            {name: entry.pins for name, entry in self.entries.items()} | self.unflatten(flat)
-        )
+        varying = self.unflatten(flat)
+        return Named({n: varying[n] if n in varying else e.fixed for n, e in self.entries.items()})
 
     def read(self, values: Mapping[str, Any], what: str) -> dict[str, np.ndarray]:
         """Whole arrays from a user's dict of names or elements' names; NaN where it is silent."""
@@ -86,6 +89,12 @@ class Elements:
                 raise ValueError(
                     f"{what} gives {key!r} the shape {number.shape}, not {array[index].shape}."
                 )
+            choices = self.entries[name].choices
+            if choices is not None and not np.isin(number, choices).all():
+                raise ValueError(
+                    f"{what} gives {key!r} the value {np.setdiff1d(number, choices)[0]:.17g}, "
+                    f"which is not on offer. Choose from {_offer(choices)}."
+                )
             array[index] = number
         return arrays
 
@@ -98,11 +107,12 @@ class Elements:
             pins = np.full(entry.shape, np.nan) if entry.pins is None else entry.pins
             value = given.pop(name, pins)
             if traced and value is not pins:
-                p[name] = jnp.broadcast_to(jnp.asarray(value, float), entry.shape)
+                p[name] = jnp.broadcast_to(jnp.asarray(value, entry.dtype), entry.shape)
                 continue
             p[name] = np.where(np.isnan(value), pins, value)
             if np.isnan(p[name]).any():
                 raise ValueError(f"values lacks {name!r}. Give all of {listing(self.varying)}.")
+            p[name] = p[name].astype(entry.dtype)
         if given:
             raise UnknownName(next(iter(given)), self.entries)
         return p
@@ -111,7 +121,7 @@ class Elements:
         """Every parameter along the leading axis of rows, the fixed ones too."""
         varying = self.unflatten(flat)
         return OrderedDict(
-            (n, np.broadcast_to(np.asarray(varying.get(n, e.pins)), (len(flat), *e.shape)))
+            (n, np.broadcast_to(np.asarray(varying.get(n, e.pins), e.dtype), (len(flat), *e.shape)))
             for n, e in self.entries.items()
         )
 
@@ -135,6 +145,13 @@ class Elements:
         low, high = self.low[position], self.high[position]
         return float(np.fmax(low, -np.inf)), float(np.fmin(high, np.inf))
 
+    def choices(self, position: int) -> np.ndarray | None:
+        """The values that an element can take, if it is discrete: as integers if they are whole."""
+        if not self.discrete[position]:
+            return None
+        entry = self.entries[parse(self.names[position], self.shapes)[0]]
+        return np.asarray(entry.choices, entry.dtype)
+
     def wrap(self, flat: np.ndarray) -> np.ndarray:
         """Bring periodic values back between their bounds."""
         columns = np.flatnonzero(self.period)
@@ -149,3 +166,8 @@ class Elements:
             f"{name}={value:.6g}" for name, value in zip(self.names[:most], flat, strict=False)
         ]
         return ", ".join(pairs) + (", ..." if flat.size > most else "")
+
+
+def _offer(choices: np.ndarray) -> str:
+    shown = [f"{choice:.0f}" if choice % 1 == 0 else str(choice) for choice in choices]
+    return ", ".join(shown if len(shown) <= 8 else [*shown[:3], "...", shown[-1]])

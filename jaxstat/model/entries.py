@@ -10,7 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxstat.model.data import as_array
-from jaxstat.model.distributions import Dirichlet, Distribution
+from jaxstat.model.distributions import Categorical, Dirichlet, Distribution
+from jaxstat.model.distributions._categorical import are_whole
 from jaxstat.model.names import Shape
 from jaxstat.model.parameters import Free, Measured
 from jaxstat.model.snapshot import Snapshot
@@ -33,6 +34,8 @@ class Entry(NamedTuple):
         Fixed values, with NaN for elements that are free.
     measurement
         What was observed, and its sd or a snapshot that gives its distribution.
+    choices
+        The values that a discrete parameter can take, in rising order.
     """
 
     spec: Any
@@ -46,6 +49,17 @@ class Entry(NamedTuple):
     measurement: tuple[np.ndarray, Any] | None = None
     periodic: bool = False
     simplex: bool = False
+    choices: np.ndarray | None = None
+
+    @property
+    def dtype(self) -> type:
+        """The type in which it reaches users: int if it chooses among whole numbers."""
+        return int if self.choices is not None and are_whole(self.choices) else float
+
+    @property
+    def fixed(self) -> Any:
+        """The value of one that is wholly fixed."""
+        return np.asarray(self.pins, self.dtype)
 
     @property
     def free(self) -> np.ndarray:
@@ -55,7 +69,7 @@ class Entry(NamedTuple):
 
 def examples(entries: Mapping[str, Entry]) -> OrderedDict[str, jax.ShapeDtypeStruct]:
     """The shapes of a `p` that holds these entries."""
-    return OrderedDict((n, jax.ShapeDtypeStruct(e.shape, float)) for n, e in entries.items())
+    return OrderedDict((n, jax.ShapeDtypeStruct(e.shape, e.dtype)) for n, e in entries.items())
 
 
 def make_entries(parameters: Mapping[str, Any]) -> dict[str, Entry]:
@@ -118,7 +132,8 @@ def conditional_entry(name: str, spec: Any, prior: Snapshot, earlier: Mapping[st
             isinstance(distribution, Dirichlet),
         )
         entry = Entry(spec, distribution.shape, prior, low=ends[0], high=ends[1])
-        found.append(entry._replace(periodic=periodic, simplex=simplex))
+        choices = _choices(distribution)
+        found.append(entry._replace(periodic=periodic, simplex=simplex, choices=choices))
 
     try:
         jax.eval_shape(inspect, examples(earlier))
@@ -135,11 +150,16 @@ def _require_prior(name: str, prior: Any) -> None:
             f"The function given for {name!r} must return a distribution, as in "
             "lambda p: js.Normal(p['mu'], 1). Compute derived values in the likelihood."
         )
-    if prior.discrete:
+    if prior.discrete and not isinstance(prior, Categorical):
         raise TypeError(
             f"Parameter {name!r} is given {type(prior).__name__}, which describes counts. Use a "
-            "continuous prior, or js.Measured(observed, lambda x: ...) for a counted nuisance."
+            "continuous prior, js.Categorical(probs, values) for a discrete parameter, or "
+            "js.Measured(observed, lambda x: ...) for a counted nuisance."
         )
+
+
+def _choices(prior: Distribution) -> np.ndarray | None:
+    return np.sort(prior.values) if isinstance(prior, Categorical) else None
 
 
 def _from_prior(name: str, prior: Distribution) -> Entry:
@@ -155,6 +175,7 @@ def _from_prior(name: str, prior: Distribution) -> Entry:
         prior.landmarks,
         periodic=prior.periodic,
         simplex=simplex,
+        choices=_choices(prior),
     )
 
 
@@ -188,15 +209,17 @@ def _from_measurement(name: str, spec: Measured) -> Entry:
     sd, centre, width = spec.sd, spec.value, spec.sd
     if callable(sd):
         sd = Snapshot(sd, f"The measurement of {name!r}")
-        if not isinstance(sd.result(jax.ShapeDtypeStruct(spec.shape, float)), Distribution):
+        if not isinstance(sd.result(jax.ShapeDtypeStruct(spec.shape, entry.dtype)), Distribution):
             raise TypeError(
                 f"{sd.title} must return a distribution, as in lambda x: js.Poisson(x)."
             )
         entry = entry._replace(measurement=(spec.value, sd))
-        if entry.simplex:
+        if entry.simplex or entry.choices is not None:
             return entry
         entry, centre, width = _scan(entry, sd, spec.value)
-    landmarks = _around(centre, width, entry.low, entry.high)
+    landmarks = entry.landmarks
+    if entry.choices is None:
+        landmarks = _around(centre, width, entry.low, entry.high)
     observed = np.broadcast_to(spec.value, np.broadcast_shapes(spec.value.shape, spec.shape))
     return entry._replace(landmarks=landmarks, measurement=entry.measurement or (observed, sd))
 

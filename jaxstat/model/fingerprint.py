@@ -13,6 +13,7 @@ import numpy as np
 from jaxstat.model.entries import examples
 from jaxstat.model.model import Model, require_model
 from jaxstat.model.names import listing
+from jaxstat.model.relay import relaying
 from jaxstat.model.tracing import FINEST
 from jaxstat.model.views import bounded_view
 from samplers.minimise.search import spread_starts
@@ -120,4 +121,5 @@ def _terms(model: Model, points: np.ndarray) -> np.ndarray:
     terms = target.log_likelihood, target.log_prior
     both = target.cache.setdefault("terms", jax.jit(lambda *at: [term(*at) for term in terms]))
     boxes = coordinates.convert(np.tile(coordinates.centre, (len(points), 1)), wanted=points).box
-    return np.array([both(box, target.args) for box in boxes], float)
+    with relaying(model._notes.external):
+        return np.array([both(box, target.args) for box in boxes], float)

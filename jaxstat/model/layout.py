@@ -47,14 +47,7 @@ class Layout(NamedTuple):
         ):
             given = None if wanted is None else _joined(wanted, block.names)
             placed.append(block.place(part, block_args, p, weight, given))
-            values = placed[-1].values
-            p.update(
-                zip(
-                    block.names,
-                    jnp.unstack(values) if len(block.names) > 1 else [values],
-                    strict=True,
-                )
-            )
+            p.update(block.by_name(placed[-1].values))
         return OrderedDict((name, p[name]) for name, _ in self.shapes), placed
 
     def log_measurements(self, p: Mapping[str, jax.Array], args: LayoutArgs) -> Any:
@@ -73,7 +66,7 @@ def make_layout(entries: Mapping[str, Entry]) -> tuple[Layout, LayoutArgs]:
     """Split entries into what compiled code depends on and what it is given."""
     blocks, block_args = zip(*make_blocks(entries), strict=True)
     in_blocks = {name for block in blocks for name in block.names}
-    fixed = {name: entry.pins for name, entry in entries.items() if name not in in_blocks}
+    fixed = {name: entry.fixed for name, entry in entries.items() if name not in in_blocks}
 
     measured = {name: entry.measurement for name, entry in entries.items() if entry.measurement}
     groups: dict[Any, list[str]] = {}

@@ -41,6 +41,18 @@ def to_unbounded(xp: Any, x: Any, low: Any, high: Any, ends: Any) -> Any:
     return xp.where(ends == NEITHER, x, xp.where(ends == BOTH, between, logit))
 
 
+def to_choice(xp: Any, y: Any, choices: np.ndarray) -> Any:
+    """The value of a discrete coordinate: each of the choices has the unit cell round its index."""
+    index = xp.clip(xp.nan_to_num(xp.floor(y + 0.5)), 0, choices.size - 1)
+    return xp.asarray(choices)[index.astype(int)]
+
+
+def to_cell(xp: Any, x: Any, choices: np.ndarray) -> Any:
+    """The centre of each value's cell; NaN if it is none of the choices."""
+    index = xp.minimum(xp.searchsorted(choices, x), choices.size - 1)
+    return xp.where(xp.asarray(choices)[index] == x, index.astype(float), xp.nan)
+
+
 def normal_quantile(probability: np.ndarray) -> np.ndarray:
     """The point of the real line that stands for this fraction of an interval."""
     return to_unbounded(np, probability, 0, 1, np.int8(BOTH))

@@ -20,6 +20,7 @@ from jaxstat.model.entries import Entry, conditional_entry, examples, make_entri
 from jaxstat.model.layout import make_layout
 from jaxstat.model.likelihoods import DistributionLikelihood, FunctionLikelihood, Likelihood
 from jaxstat.model.names import UnknownName, read_only
+from jaxstat.model.relay import relaying
 from jaxstat.model.snapshot import Snapshot, signature
 from jaxstat.model.tracing import FINEST, Mode
 from samplers.runtime.seeds import as_seed, generator
@@ -36,7 +37,8 @@ class Model:
     Parameters
     ----------
     log_likelihood : callable
-        A pure JAX function of ``(p, data)`` that gives a scalar. `p` is a dict by name.
+        A pure JAX function of ``(p, data)`` that gives a scalar. `p` is a dict by name. Wrap
+        any other function in `external`.
     parameters : dict
         For each name: a prior, a function of earlier entries that gives one, `Measured`, `Free`,
         or a number or array to fix it.
@@ -61,6 +63,10 @@ class Model:
     ) -> None:
         likelihood = FunctionLikelihood(log_likelihood, simulate, asimov)
         self._build(likelihood, make_entries(parameters), datasets.clean(data), log_prior)
+        if self._notes.external:  # No trace can show what it returns, so call it once.
+            p = self._start()
+            if self._prior is None or self._prior(p) > -math.inf:
+                self._evaluate(p, self._device_data, 0)
 
     @classmethod
     def from_distributions(
@@ -89,7 +95,7 @@ class Model:
         """What was given for each parameter; for one that is wholly fixed, its value."""
         entries = self._elements.entries.items()
         return MappingProxyType(
-            {n: e.spec if e.free.any() else read_only(e.pins) for n, e in entries}
+            {n: e.spec if e.free.any() else read_only(e.fixed) for n, e in entries}
         )
 
     @property
@@ -124,7 +130,10 @@ class Model:
         entries: dict[str, Entry] = {}
         for name, entry in self._elements.entries.items():
             if name in specs:
-                entry = make_entry(name, specs[name], entries)
+                choices, entry = entry.choices, make_entry(name, specs[name], entries)
+                if choices is not None and entry.pins is not None:
+                    offered = np.isin(entry.pins, choices).all()  # If so, an integer stays one.
+                    entry = entry._replace(choices=choices if offered else None)
             elif isinstance(entry.prior, Snapshot):  # Its shape may follow from one that changed.
                 entry = conditional_entry(name, entry.spec, entry.prior, entries)._replace(
                     pins=entry.pins
@@ -247,14 +256,17 @@ class Model:
         if self._prior is not None:
             self._prior.require_scalar(p)
 
+    def _start(self) -> OrderedDict[str, np.ndarray]:
+        start = self._elements.point(self._coordinates.start_values())
+        return OrderedDict((name, np.asarray(value)) for name, value in start.items())
+
     def _check_nan(self) -> None:
         """Refuse NaN in the data, unless the likelihood keeps it out of its value."""
         places = datasets.nan_entries(self._data)
         self._has_nan = bool(places)
         if not places:
             return
-        start = self._elements.point(self._coordinates.start_values())
-        p = OrderedDict((name, np.asarray(value)) for name, value in start.items())
+        p = self._start()
         leaves, structure = jax.tree.flatten(self._data)
 
         def is_nan(spared: int | None) -> bool:
@@ -279,7 +291,9 @@ class Model:
             cache[mode] = jax.jit(
                 functools.partial(total_log_likelihood, self._likelihood, self._layout, mode)
             )
-        return cache[mode](p, self._coordinates.args, data)
+        with relaying(self._notes.external):
+            value = cache[mode](p, self._coordinates.args, data)
+            return jax.block_until_ready(value) if self._notes.external else value
 
     def _cache(self, purpose: Hashable, args: Any) -> dict[Hashable, Any]:
         """The store of compiled code for this structure, shared with related models."""

@@ -45,13 +45,21 @@ def signature(tree: Any) -> tuple[Any, ...]:
 class Snapshot:
     """A function as it was when first called with arguments of these shapes.
 
-    With `takes_data`, its last argument is a model's data.
+    With `takes_data`, its last argument is a model's data. `otherwise` ends the message for a
+    function that cannot be traced.
     """
 
-    def __init__(self, function: Callable[..., Any], title: str, takes_data: bool = False) -> None:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        title: str,
+        takes_data: bool = False,
+        otherwise: str = "",
+    ) -> None:
         if not callable(function):
             raise TypeError(f"{title} must be a function, not {function!r}.")
         self._function, self.title, self._takes_data = function, title, takes_data
+        self._otherwise = otherwise
         self._traces: dict[Hashable, tuple[Graph, Notes]] = {}
 
     def __call__(self, *arguments: Any) -> Any:
@@ -115,11 +123,12 @@ class Snapshot:
                     self._traces[key] = Graph(function, *shapes, afresh=True), trace.notes
             except UNTRACEABLE as error:
                 cause = next(text for kind, text in _CAUSES.items() if isinstance(error, kind))
-                raise TypeError(f"{self.title} {cause}.") from error
+                raise TypeError(f"{self.title} {cause}.{self._otherwise}") from error
             except TypeError as error:
                 if "Indexer must have integer" in str(error):
                     error.add_note(
-                        "Parameters are floats, fixed ones too. Put an index in the data."
+                        "Parameters are floats, fixed ones too, unless they are js.Categorical "
+                        "with whole values. Put a constant index in the data."
                     )
                 raise
             except UnknownName:

@@ -18,6 +18,7 @@ from jaxstat.model.blocks import Block, BlockArgs
 from jaxstat.model.coordinates import flat_values
 from jaxstat.model.distributions import Normal, TruncatedNormal
 from jaxstat.model.entries import Entry
+from jaxstat.model.external import withheld
 from jaxstat.model.layout import Layout, LayoutArgs, make_layout
 from jaxstat.model.likelihoods import Likelihood
 from jaxstat.model.model import Model, require_model, total_log_likelihood
@@ -52,23 +53,27 @@ class _Terms(NamedTuple):
     mode: Mode
     prior: Snapshot | None
     stand_ins: tuple[str, ...]  # Whose priors only stand in for their measurements.
+    external: bool
 
     def place(self, z: jax.Array, args: _Args) -> tuple[OrderedDict[str, jax.Array], Any]:
         p, factor, start = dict(args.parameters.fixed), 0.0, 0
         for block, numbers in zip(self.layout.blocks, args.parameters.blocks, strict=True):
             size = int(block.mask.sum())
             values, term = _from_normal(block, z[start : start + size], numbers, p)
-            parts = jnp.unstack(values) if len(block.names) > 1 else [values]
-            p.update(zip(block.names, parts, strict=True))
+            p.update(block.by_name(values))
+            if block.conditional and block.offered:  # An integer would hide invalid probabilities.
+                term += jnp.where(jnp.isnan(values).any(), jnp.nan, 0.0)
             standing = np.isin(block.names, self.stand_ins)
             if standing.any() and numbers.prior is not None:
-                terms = numbers.prior.log_prob(values).reshape(len(parts), -1)
+                terms = numbers.prior.log_prob(values).reshape(len(block.names), -1)
                 term -= terms[standing].sum()
             factor, start = factor + term, start + size
         return OrderedDict((name, p[name]) for name, _ in self.layout.shapes), factor
 
     def log_likelihood(self, z: jax.Array, args: _Args) -> jax.Array:
         p = self.place(z, args)[0]
+        if self.external:
+            p = withheld(p, self.log_prior(z, args))
         return total_log_likelihood(
             self.likelihood, self.layout, self.mode, p, args.parameters, args.data
         )
@@ -102,8 +107,9 @@ def standard_view(model: Model) -> Standard:
     }
     moved, moved_args = make_layout(dict(entries) | others)
     terms = _Terms(
-        layout, moved, model._likelihood, model._mode, model._prior, () if exact else tuple(flat)
-    )
+        layout, moved, model._likelihood, model._mode, model._prior, () if exact else tuple(flat),
+        model._notes.external,
+    )  # fmt: skip
     arguments = _Args(
         jax.device_put(args),
         model._device_data,

@@ -45,6 +45,7 @@ class Notes:
 
     integrates: bool = False
     weighted: bool = False
+    external: bool = False  # Whether it calls a function that is not JAX.
     windows: list[Window] = dataclasses.field(default_factory=list)
 
 

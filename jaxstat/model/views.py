@@ -10,10 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxstat.model import data as datasets
+from jaxstat.model.external import withheld
 from jaxstat.model.layout import Layout, LayoutArgs
 from jaxstat.model.likelihoods import Likelihood
 from jaxstat.model.model import Model, require_model, total_log_likelihood
 from jaxstat.model.names import listing
+from jaxstat.model.relay import relaying
 from jaxstat.model.snapshot import Snapshot
 from jaxstat.model.tracing import FINEST, Mode
 from samplers import NaNError, NoSupportError, Target
@@ -37,9 +39,12 @@ class _Terms(NamedTuple):
     mode: Mode
     prior: Snapshot | None
     use_priors: bool
+    external: bool
 
     def log_likelihood(self, x: jax.Array, args: Args) -> jax.Array:
         p, _ = self.layout.place(x, args.parameters, args.weights)
+        if self.external:
+            p = withheld(p, self.log_prior(x, args))
         return total_log_likelihood(
             self.likelihood, self.layout, self.mode, p, args.parameters, args.data
         )
@@ -67,9 +72,10 @@ class View:
 
     @contextlib.contextmanager
     def explaining(self) -> Iterator[None]:
-        """Restate an engine's errors in the user's names."""
+        """Restate an engine's errors in the user's names, and pass on an external function's."""
         try:
-            yield
+            with relaying(self.model._notes.external):
+                yield
         except (NaNError, NoSupportError) as error:
             raise ValueError(self.explain(error)) from None
 
@@ -105,6 +111,7 @@ class View:
         where = self.describe(error.position)
         missing = list(datasets.nan_entries(self.model._data).values())
         hint = f" The data hold NaN too, first at {missing[0]}." if missing else ""
+        hint += probabilities_hint(self.model)
         if error.gradient is None:
             return (
                 f"The {self._culprit} is NaN at {where}. Bound the parameters to where it is "
@@ -121,6 +128,27 @@ class View:
         )
 
 
+def probabilities_hint(model: Model) -> str:
+    """A further cause of NaN, if the model has it."""
+    names = [b.names[0] for b in model._layout.blocks if b.conditional and b.offered]
+    return f" See also that the probs of {listing(names)} sum to 1 there." if names else ""
+
+
+def require_gradient(model: Model, caller: str) -> None:
+    """Refuse a model that has no gradient. `caller` names the method that needs one."""
+    elements = require_model(model)._elements
+    if model._notes.external:
+        raise ValueError(
+            f"{caller} needs the gradient of the log-likelihood, which a js.external function does "
+            "not have. Use js.metropolis or js.nested, or write it in JAX."
+        )
+    if names := [n for n in elements.varying if elements.entries[n].choices is not None]:
+        raise ValueError(
+            f"{caller} needs a gradient, but {listing(names)} {'is' if len(names) == 1 else 'are'} "
+            "discrete. Use js.metropolis or js.nested, or choose a value with model.fix."
+        )
+
+
 def with_checked_quadrature(
     model: Model,
     ask: Callable[[Model], Answer],
@@ -128,7 +156,8 @@ def with_checked_quadrature(
 ) -> Answer:
     """Ask again, with finer quadrature, until it is good enough `where` the answer lies."""
     while True:
-        answer = ask(model)
+        with relaying(require_model(model)._notes.external):
+            answer = ask(model)
         if not model._notes.integrates:
             return answer
         points = ((part, part._elements.complete(values)) for part, values in where(answer))
@@ -164,7 +193,7 @@ def bounded_view(model: Model, start: Mapping[str, Any] | None, use_priors: bool
 def unbounded_view(
     model: Model, start: Mapping[str, Any] | None, weights: np.ndarray | None = None
 ) -> View:
-    """The view for gradient samplers: the posterior on the real line, with its Jacobian."""
+    """The view for Markov chains: the posterior on the real line, with its Jacobian."""
     coordinates = require_model(model)._coordinates
     wanted = _wanted(model, start)
     weights = np.ones(coordinates.size) if weights is None else weights
@@ -178,13 +207,15 @@ def unbounded_view(
         """A guess may be right to a factor of two or to many digits, so try both."""
         points = coordinates.spread(unit)
         nearness = np.minimum(np.geomspace(1e2, 1e-10, len(unit)), 1)[:, None]
-        near = centre + nearness * (points - coordinates.centre)
+        near = centre + nearness * (points - coordinates.centre) * (coordinates.levels == 0)
         return np.where(guessed & (np.arange(len(unit)) % 4 == 0)[:, None], near, points)
 
     def values(rows: np.ndarray) -> np.ndarray:
         return coordinates.convert(rows, weights).values
 
     target = _target(model, True, weights, centre, spread)
+    if coordinates.levels.any():
+        target = replace(target, levels=coordinates.levels)
     return View(model, target, values, bool(inside.all()) and not np.isnan(wanted).any())
 
 
@@ -200,7 +231,14 @@ def _target(
     spread: Callable[[np.ndarray], np.ndarray],
 ) -> Target:
     coordinates = model._coordinates
-    terms = _Terms(model._layout, model._likelihood, model._mode, model._prior, use_priors)
+    terms = _Terms(
+        model._layout,
+        model._likelihood,
+        model._mode,
+        model._prior,
+        use_priors,
+        model._notes.external,
+    )
     args = Args(coordinates.args, model._device_data, weights)
     everywhere = np.full(coordinates.size, np.inf)
     return Target(

@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxstat.fitting.profiles import LEVELS
 from jaxstat.model.names import UnknownName
+from jaxstat.plots.bars import mark_choices
 from jaxstat.plots.layers import Draws, Limits, Profiles, chosen_names, layer_of
 from jaxstat.plots.panels import given_axes, subdivide
 from jaxstat.plots.profiles import draw_curves, in_view
@@ -32,7 +33,8 @@ def corner(
     ----------
     results
         One result, or a list or a dict by label of several to overlay. A `Posterior` or `FitBatch`
-        is drawn as densities; a `Fit` as its profiles; a `Profile` in its own panel.
+        is drawn as densities, or bars if discrete; a `Fit` as its profiles; a `Profile` in its own
+        panel.
     names : list, optional
         By default the first twelve parameters.
     truths : dict, optional
@@ -76,7 +78,7 @@ def corner(
                 elif (curve := layer.curve(pair[0], limits[pair[0]])) is not None:
                     panel.plot(*curve, scalex=False, scaley=False, **style)
         _draw_truths(panel, [marks.get(name) for name in pair][: 1 + (row > column)], *place)
-    _label(axes, names, limits)
+    _label(axes, names, limits, {name: _choices(layers, name) for name in names})
     _key(axes, list(results), levels, bool(marks))
     mark_invalid(axes[0, 0], *results.values())
     return axes
@@ -113,6 +115,14 @@ def _spans_decades(layers: list[Draws | Profiles], name: str, truth: float | Non
 def _period(layers: list[Draws | Profiles], name: str) -> float:
     elements = _owner(layers, name).elements
     return float(elements.period[elements.find(name)]) if name in elements.names else 0.0
+
+
+def _choices(layers: list[Draws | Profiles], name: str) -> np.ndarray | None:
+    """The values on offer, if the parameter is discrete wherever it is free."""
+    owners = [layer.elements for layer in layers if name in layer.names]
+    found = [elements.choices(int(elements.find(name))) for elements in owners]
+    known = [choices for choices in found if choices is not None]
+    return np.unique(np.concatenate(known)) if known and len(known) == len(found) else None
 
 
 def _truths(layers: list[Draws | Profiles], names: list[str], truths: Any) -> dict[str, float]:
@@ -190,7 +200,9 @@ def _draw_truths(ax: Any, values: list[Any], periods: list[float], limits: list[
             line(value + shift, color=INK, lw=0.7)
 
 
-def _label(axes: np.ndarray, names: list[str], limits: dict[str, Limits]) -> None:
+def _label(
+    axes: np.ndarray, names: list[str], limits: dict[str, Limits], choices: dict[str, Any]
+) -> None:
     """Ticks are the dearest part of a figure, so inner panels have none."""
     from matplotlib.ticker import NullLocator
 
@@ -202,6 +214,8 @@ def _label(axes: np.ndarray, names: list[str], limits: dict[str, Limits]) -> Non
         for axis, index, outer in sides:
             if outer:
                 label_axis(axis, names[index], limits[names[index]], 3 if small else 4, **text)
+                if (offered := choices[names[index]]) is not None:
+                    mark_choices(axis, offered, limits[names[index]])
                 axis.set_tick_params(labelsize=8 if small else 9)
             else:
                 axis.set_major_locator(NullLocator())

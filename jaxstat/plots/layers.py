@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from jaxstat.bayesian.joint import JointDensity
-from jaxstat.bayesian.marginals import Marginal
+from jaxstat.bayesian.marginals import DiscreteMarginal, Marginal, marginal_of
 from jaxstat.bayesian.posterior import Posterior
 from jaxstat.fitting import Fit, FitBatch, Profile
 from jaxstat.fitting.scans import profiles_of
 from jaxstat.fitting.subjects import read_names
 from jaxstat.model.elements import Elements
+from jaxstat.plots import bars
 from jaxstat.plots.panels import MOST_PANELS
 from jaxstat.plots.style import turns
 
@@ -59,17 +60,23 @@ class Draws:
 
     def spans_decades(self, name: str) -> bool:
         marginal = self._marginal(name, False)
+        if isinstance(marginal, DiscreteMarginal):
+            return False
         _, lower, upper, _ = marginal.landmarks
         positive = marginal.draws.min() > 0 and not marginal.periodic
         return bool(positive and upper > 100 * lower and np.median(marginal.draws) < upper / 12)
 
     def extent(self, name: str) -> Limits:
         marginal, back = self._shown(name)
+        if isinstance(marginal, DiscreteMarginal):
+            return bars.extent(marginal)
         (low, high), (_, lower, upper, _) = marginal.extent(0.001), marginal.landmarks
         return back(max(low, 2 * lower - upper)), back(min(high, 2 * upper - lower))
 
     def curve(self, name: str, limits: Limits) -> tuple[np.ndarray, np.ndarray]:
         marginal, back = self._shown(name)
+        if isinstance(marginal, DiscreteMarginal):
+            return bars.outline(marginal)
         low, high = np.log(limits) if name in self.logarithmic else limits
         nodes, even = marginal.density.nodes, np.linspace(low, high, 200)
         copies = [nodes + shift for shift in turns(marginal.period, nodes[0], nodes[-1], limits)]
@@ -83,7 +90,8 @@ class Draws:
     def regions(self, pair: tuple[str, str], levels: list[float]) -> list[tuple[Any, Any]]:
         """For each level, the lines and the closed outlines."""
         (first, across), (second, up) = map(self._shown, pair)
-        joint = JointDensity(first, second)
+        discrete = any(isinstance(marginal, DiscreteMarginal) for marginal in (first, second))
+        joint = (bars.JointBars if discrete else JointDensity)(first, second)
 
         def placed(curves: list[np.ndarray]) -> list[np.ndarray]:
             return [np.c_[across(curve[:, 0]), up(curve[:, 1])] for curve in curves]
@@ -97,15 +105,13 @@ class Draws:
 
     def _make_marginal(self, name: str, logarithmic: bool) -> Marginal:
         position = int(self.elements.find(name))
-        draws, bounds = np.array(self._rows[:, position]), self.elements.bounds(position)
-        if logarithmic:
-            draws, bounds = (
-                np.log(draws),
-                (math.log(bounds[0]) if bounds[0] > 0 else -math.inf, math.log(bounds[1])),
-            )
-        return Marginal(
-            draws, np.fmax(self._ess[position], 10), bounds, bool(self.elements.period[position])
-        )
+        draws = np.array(self._rows[:, position])
+        marginal = marginal_of(self.elements, position, draws, self._ess[position])
+        if not logarithmic:
+            return marginal
+        low, high = marginal.bounds
+        bounds = math.log(low) if low > 0 else -math.inf, math.log(high)
+        return Marginal(np.log(draws), marginal.ess, bounds)
 
 
 class Profiles:

@@ -34,14 +34,18 @@ def _elements(*rows: Any) -> Elements:
             name: Entry(
                 None, shape, low=low, high=high, periodic=periodic,
                 pins=None if pins is None else np.array(pins, float),
+                choices=choices[0] if choices else None,
             )
-            for name, shape, low, high, pins, periodic in rows
+            for name, shape, low, high, pins, periodic, *choices in rows
         }
     )  # fmt: skip
 
 
 def _rows(elements: Elements) -> list[Any]:
-    return [(n, e.shape, e.low, e.high, e.pins, e.periodic) for n, e in elements.entries.items()]
+    return [
+        (n, e.shape, e.low, e.high, e.pins, e.periodic, *[e.choices] * (e.choices is not None))
+        for n, e in elements.entries.items()
+    ]
 
 
 # By tag, the first that fits: the type, its parts, and how to make it from them.

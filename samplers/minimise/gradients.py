@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from samplers.minimise.search import compile_minimiser, spread_starts
+from samplers.runtime.device import current_device
 from samplers.target import Target
 
 
@@ -26,7 +27,10 @@ def has_gradient(target: Target) -> bool:
 
 def by_differences(target: Target) -> Target:
     """The target, with central differences for the gradient of its likelihood."""
-    plain = target.log_likelihood
+    plain, count = target.log_likelihood, 2 * target.size + 1
+    # Descents run side by side too. A remainder would compile the likelihood twice.
+    room = current_device().width(current_device().lanes * target.footprint, most=2**20)
+    together = max(n for n in range(1, min(count, room) + 1) if count % n == 0)
 
     @jax.custom_jvp
     def log_likelihood(x: jax.Array, args: Any) -> jax.Array:
@@ -37,7 +41,9 @@ def by_differences(target: Target) -> Target:
         (x, args), size = primals, target.size
         step = jnp.finfo(x.dtype).eps ** 0.4
         offsets = np.r_[np.zeros((1, size)), np.eye(size), -np.eye(size)]
-        values = jax.lax.map(lambda offset: log_likelihood(x + step * offset, args), offsets)
+        values = jax.lax.map(
+            lambda offset: log_likelihood(x + step * offset, args), offsets, batch_size=together
+        )
         return values[0], (values[1 : 1 + size] - values[1 + size :]) / (2 * step) @ tangents[0]
 
     cache = target.cache.setdefault("differences", {})

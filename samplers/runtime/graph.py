@@ -237,6 +237,11 @@ def _apply_guarded(equation: "JaxprEqn", operands: list[Any]) -> list[Any]:
     ]
 
 
+def _declared_work(equation: "JaxprEqn") -> int:
+    """What a callback says, as its attribute `work`, that it reads for each number it returns."""
+    return getattr(getattr(equation.params.get("callback"), "callback_func", None), "work", 0)
+
+
 def _cost(equations: Iterable["JaxprEqn"]) -> tuple[int, int]:
     from jax.extend.core import jaxprs_in_params
 
@@ -246,7 +251,7 @@ def _cost(equations: Iterable["JaxprEqn"]) -> tuple[int, int]:
     written = read = 0
     for equation in equations:
         written += size(equation.outvars)
-        read += size(equation.invars)
+        read += size(equation.invars) + size(equation.outvars) * _declared_work(equation)
         for inner in jaxprs_in_params(equation.params):
             inner_written, inner_read = _cost(inner.eqns)
             repeats = equation.params.get("length", 1)

@@ -122,6 +122,14 @@ class Categorical(Univariate):
     def _sample(self, key: Array, shape: Shape) -> Array:
         return self._quantile(jax.random.logistic(key, shape))
 
+    def _landmarks(self) -> tuple[Values, ...]:
+        order = np.argsort(self.values)
+        values, sums = (
+            namespace(self).asarray(self.values[order]),
+            self.probs[..., order].cumsum(-1),
+        )
+        return tuple(values[(sums < share).sum(-1)] for share in (0.16, 0.5, 0.84))
+
     def _moments(self) -> tuple[Values, Values]:
         mean = self.probs @ self.values
         return mean, (self.probs * (self.values - mean[..., None]) ** 2).sum(-1) ** 0.5

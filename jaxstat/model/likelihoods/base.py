@@ -60,8 +60,16 @@ class Likelihood(Protocol):
 class FunctionLikelihood:
     """A log-likelihood function, with functions for toys and Asimov data if the user has them."""
 
-    def __init__(self, function: Any, simulate: Any = None, asimov: Any = None) -> None:
-        self._function = Snapshot(function, "The log-likelihood", takes_data=True)
+    _otherwise = " Or keep the function as it is, and wrap it in js.external."
+
+    def __init__(
+        self,
+        function: Any,
+        simulate: Any = None,
+        asimov: Any = None,
+        title: str = "The log-likelihood",
+    ) -> None:
+        self._function = Snapshot(function, title, takes_data=True, otherwise=self._otherwise)
         self._asimov = None if asimov is None else Snapshot(asimov, "asimov", takes_data=True)
         self._simulate = None
         if simulate is not None:
@@ -97,6 +105,8 @@ class FunctionLikelihood:
 
     def fingerprint(self, p: Any, data: Any) -> Hashable:
         notes = self._function.notes(p, data)
+        if notes.external:  # It takes one dataset at a time, so it equals nothing.
+            return object()
         return (
             self._function.fingerprint(p, data)
             if not (notes.integrates or notes.weighted)

@@ -38,14 +38,18 @@ class CombinedLikelihood:
 
     def inspect(self, p: Any, data: Any) -> Notes:
         notes = [part.inspect(own, entry) for _, part, own, entry in self._each(p, data)]
-        return Notes(any(n.integrates for n in notes), any(n.weighted for n in notes))
+        return Notes(
+            any(n.integrates for n in notes),
+            any(n.weighted for n in notes),
+            any(n.external for n in notes),
+        )
 
     def check_events(self, p: Any, data: Any, events: Any, where: str) -> None:
         for name, part, own, entry in self._each(p, data):
             part.check_events(own, entry, events[name], f"{where}[{name!r}]")
 
     def fingerprint(self, p: Any, data: Any) -> Hashable:
-        return self
+        return object() if self.inspect(p, data).external else self
 
     def simulate(self, p: Any, data: Any, count: int, rng: np.random.Generator) -> Any:
         return {

@@ -34,12 +34,13 @@ class _Bounds(NamedTuple):
 class DistributionLikelihood(FunctionLikelihood):
     """`observe(p, data)` gives ``{key of data: distribution}``, and all else follows."""
 
+    _otherwise = ""
+
     def __init__(self, observe: Callable[[Any, Any], Mapping[Any, Any]]) -> None:
         if not callable(observe):
             raise TypeError(f"observe must be a function of (p, data), not {observe!r}.")
         self._observe = observe
-        super().__init__(self._log_likelihood)
-        self._function.title = "observe"
+        super().__init__(self._log_likelihood, title="observe")
         self._described = Snapshot(self._describe, "observe", takes_data=True)
         self._intensities: dict[Any, Snapshot] = {}
 
