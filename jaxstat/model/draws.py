@@ -1,0 +1,192 @@
+"""A model at many points at once: its terms at rows of values, and draws from its prior."""
+
+import math
+import numbers
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxstat.model.layout import Layout, LayoutArgs, _joined
+from jaxstat.model.model import Model, total_log_likelihood
+from jaxstat.model.standard import Standard, standard_view
+from samplers import NaNError, NoSupportError, Target, nested
+from samplers.nested.evidence import Estimate
+from samplers.nested.priors import prior_target
+from samplers.rejection import EnvelopeError, Rejection
+from samplers.runtime import Batcher, current_device
+from samplers.runtime.batching import Tile, lanewise
+from samplers.runtime.graph import Graph
+from samplers.runtime.seeds import generator
+from samplers.target import Density
+
+_MOST_NUMBERS = 2**28
+
+
+class PriorSample(NamedTuple):
+    """Rows of values from the whole prior, and the log of its integral before normalising."""
+
+    rows: np.ndarray
+    norm: Estimate
+    ess: float
+    converged: bool = True
+
+
+def log_priors(model: Model, rows: np.ndarray) -> np.ndarray:
+    """The priors and `log_prior` at rows of values, not normalised. It is -inf out of bounds."""
+    elements, layout, extra = model._elements, model._layout, model._prior
+
+    def term(p: Any, args: LayoutArgs) -> jax.Array:
+        total, factor = _priors(layout, p, args), 0.0 if extra is None else extra(p)
+        return jnp.where((total == -jnp.inf) | (factor == -jnp.inf), -jnp.inf, total + factor)
+
+    outside = ((rows < elements.low) | (rows > elements.high)).any(axis=1)
+    found = _at_rows(model, ("prior", extra), term, rows, model._coordinates.args)
+    return np.where(outside, -np.inf, found)
+
+
+def log_likelihoods(model: Model, rows: np.ndarray, log_prior: np.ndarray) -> np.ndarray:
+    """The log-likelihood at rows of values. Where their `log_prior` is -inf it is not evaluated."""
+    parts = model._likelihood, model._layout, model._mode
+
+    def term(p: Any, args: LayoutArgs, data: Any) -> jax.Array:
+        return total_log_likelihood(*parts, p, args, data)
+
+    found, allowed = np.full(len(rows), -np.inf), log_prior > -np.inf
+    if allowed.any():
+        shared = model._coordinates.args, model._device_data
+        found[allowed] = _at_rows(model, model._mode, term, rows[allowed], *shared)
+    return found
+
+
+def log_posteriors(model: Model, rows: np.ndarray) -> np.ndarray:
+    """The sum of the two."""
+    log_prior = log_priors(model, rows)
+    return log_prior + log_likelihoods(model, rows, log_prior)
+
+
+def log_factors(standard: Standard, z: np.ndarray) -> np.ndarray:
+    """The log of the factor by which the prior of rows of coordinates is not standard normal."""
+    if standard.normal:
+        return np.zeros(len(z))
+    target = prior_target(standard.view.target)
+    width = current_device().width(target.footprint, 256)
+    return target.program(_factor, width, 16 * width)(z)
+
+
+def without_prior(model: Model) -> list[str]:
+    """The parameters that are `Free`."""
+    entries = model._elements.entries
+    flat = [name for name in model._elements.varying if entries[name].prior is None]
+    return [name for name in flat if not entries[name].measurement]
+
+
+def draw_prior(model: Model, count: int, seed: int) -> PriorSample:
+    """Directly if the prior has no further factor; else by rejection, or by nested sampling."""
+    standard = standard_view(model)
+    view, size = standard.view, standard.view.target.size
+    if standard.normal:
+        z = generator(seed, 0).standard_normal((count, size))
+        return PriorSample(view.values(z), Estimate(0.0, 0.0), count)
+    try:
+        budget = 1e6 + 1e3 * count
+        engine = Rejection(lambda z: log_factors(standard, z), size, count, 2**16, budget, seed)
+        try:
+            state, interrupted = engine.sample()
+            if interrupted:
+                raise KeyboardInterrupt
+            if len(state.accepted) == count:
+                norm = Estimate(state.logz, state.logz_error)
+                return PriorSample(view.values(state.accepted), norm, count)
+        except (NoSupportError, EnvelopeError):
+            pass
+        drawn = _draw_nested(prior_target(view.target), count, seed)
+        return drawn._replace(rows=view.values(drawn.rows))
+    except NaNError as error:
+        raise ValueError(
+            f"The prior is NaN or +inf at {view.describe(error.position)}. Narrow the priors to "
+            "where log_prior is defined, or return -inf there with jnp.where."
+        ) from None
+    except NoSupportError as error:
+        raise ValueError(
+            f"log_prior is -inf at nearly all of {error.tried:,} draws from the priors. Narrow "
+            "them to what it allows."
+        ) from None
+
+
+def prior_norm(model: Model, seed: int) -> Estimate:
+    """The log of the prior's integral, by which an evidence is divided; NaN if there is none."""
+    if not without_prior(model):
+        if standard_view(model).normal:
+            return Estimate(0.0, 0.0)
+        if (drawn := draw_prior(model, 1000, seed)).converged:
+            return drawn.norm
+    return Estimate(math.nan, math.nan)
+
+
+def choices(model: Model) -> list[np.ndarray]:
+    """The values that each free element can take; none if it is continuous."""
+    found = []
+    for entry in model._elements.entries.values():
+        found += [getattr(entry.prior, "values", np.zeros(0))] * int(entry.free.sum())
+    return found
+
+
+def checked_count(name: str, count: Any, size: int, least: int = 4) -> int:
+    """A number of draws, of `size` numbers each, that is usable and fits in memory."""
+    if not isinstance(count, numbers.Real) or not least <= float(count) < math.inf:
+        raise ValueError(f"{name} is {count!r}. Pass a number, {least} or more.")
+    if float(count) * size > _MOST_NUMBERS:
+        raise ValueError(f"{name}={count:g} needs {float(count) * size * 8e-9:,.0f} GB. Lower it.")
+    return math.ceil(count)
+
+
+def _draw_nested(target: Target, count: int, seed: int) -> PriorSample:
+    result = nested.sample(target, target_ess=max(count, 1000), seed=seed)
+    z = result.draws.reshape(-1, target.size)
+    chosen = generator(seed, 0).choice(len(z), count, replace=len(z) < count)
+    norm = Estimate(result.logz, result.logz_error)
+    return PriorSample(z[chosen], norm, count / 2, result.converged)
+
+
+def _factor(density: Density) -> Tile:
+    return lanewise(lambda z: density(z)[1])
+
+
+def _priors(layout: Layout, p: Any, args: LayoutArgs) -> Any:
+    """Once a parameter is excluded, the priors that depend on it may be NaN."""
+    total: Any = 0.0
+    for block, given in zip(layout.blocks, args.blocks, strict=True):
+        term = block._log_prior(_joined(p, block.names), given, block.prior_at(given, p))
+        total = jnp.where(total == -jnp.inf, total, total + term)
+    return total
+
+
+def _at_rows(
+    model: Model, purpose: Any, term: Callable[..., jax.Array], rows: np.ndarray, *shared: Any
+) -> np.ndarray:
+    """Batch ``term(p, *shared)``. Related models share the compiled code."""
+    points, varying = model._elements.points(rows), model._elements.varying
+    lanes = {name: points[name] for name in varying}
+    fixed = {name: values[0] for name, values in points.items() if name not in lanes}
+    cache = model._cache(("rows", purpose), (fixed, shared))
+    if not cache:
+        names = list(points)
+
+        def lane(some: Any, rest: Any, *shared: Any) -> jax.Array:
+            p = some | rest
+            return jnp.asarray(term(OrderedDict((n, p[n]) for n in names), *shared), float)
+
+        graph = Graph(lane, {name: values[0] for name, values in lanes.items()}, fixed, *shared)
+        (written, read), device = graph.cost(), current_device()
+        width = device.width(
+            written, None if device.accelerator else min(2**17 // (read + 1) + 1, 128)
+        )
+        capacity = min(2**17 // rows.shape[1], 2**13)
+        batcher = Batcher(lambda *given: lanewise(graph.bind(*given)), width, capacity, False)
+        cache["program"] = batcher, jax.device_put(graph.large_constants()), read + 100
+    batcher, constants, work = cache["program"]
+    return np.asarray(batcher(lanes, constants, fixed, *shared, work=work), float)
