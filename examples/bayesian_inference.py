@@ -53,7 +53,7 @@ def choice_of_prior() -> None:
     for count in (1, 100, 1_000_000):
         wide, narrow = (conjugate.normal_normal(p, 9.85, sd=2 / count**0.5) for p in priors)
         print(
-            f"{count} measurements with mean 9.85: g = {wide.posterior.mode:.3f} or "
+            f"{count:>7} measured, with mean 9.85: g = {wide.posterior.mode:.3f} or "
             f"{narrow.posterior.mode:.3f}, Bayes factor {math.exp(narrow.logz - wide.logz):.0f}"
         )
 
@@ -83,6 +83,13 @@ def physical_bound() -> None:
     for x in (-2, -1, 0, 1):
         limit = conjugate.normal_normal(js.Free(1, low=0), x, 1).interval(level=0.9, kind="upper")
         print(f"x = {x}: mean < {limit.high:.3f} at 90%")
+
+
+def map_from_a_bound() -> None:
+    """With g = 30 sin² u for its bounds, a fit begun at g = 0 would see no slope, and stay."""
+    model = js.Model(lambda p, _: js.Normal(p["g"], 2).log_prob(12), {"g": js.Uniform(0, 30)})
+    found = js.fit_map(model, start={"g": 0}, starts=1)
+    print(f"js.fit_map keeps the true bounds, and finds g = {found.values['g']:.4f}")
 
 
 def stopping_rules() -> None:
@@ -117,6 +124,7 @@ TOPICS = (
     conjugate_pairs,
     credible_intervals,
     physical_bound,
+    map_from_a_bound,
     stopping_rules,
     ridership,
 )

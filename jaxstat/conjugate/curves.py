@@ -1,7 +1,7 @@
 """Quantiles and densities of priors and posteriors, at once.
 
 A distribution's own methods take a second or so to compile, so SciPy does the work where it is as
-exact. That leaves windows that are narrow or far out, and those on huge counts.
+exact. That leaves windows that are narrow or far out, and those that cut into huge counts.
 """
 
 from typing import Any
@@ -28,7 +28,8 @@ class Curve:
         self._quick = isinstance(self._base, Beta | Gamma | Normal)
         if cut and self._quick:
             self._beyond = _tails(self._base, *self.support)
-            self._quick = bool(np.all((self._mass > _LEAST_MASS) & ~_is_huge(self._base)))
+            reliable = ~_is_huge(self._base) | (sum(self._beyond) < 1e-100)
+            self._quick = bool(np.all(reliable & (self._mass > _LEAST_MASS)))
 
     @property
     def log_mass(self) -> Values:
@@ -83,7 +84,7 @@ def _tails(base: Any, low: Values, high: Values) -> tuple[Values, Values]:
     from scipy import special
 
     if isinstance(base, Beta):
-        return special.betainc(base.a, base.b, low), special.betainc(base.b, base.a, 1 - high)
+        return special.betainc(base.a, base.b, low), special.betaincc(base.a, base.b, high)
     if isinstance(base, Gamma):
         a, rate = base.concentration, base.rate
         return special.gammainc(a, rate * low), special.gammaincc(a, rate * high)

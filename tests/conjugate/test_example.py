@@ -15,7 +15,7 @@ EXPECTED = {
         "g = 12.00000 ± 2.00000, ln Z = -3.40120",
         "g = 9.80549 ± 0.09988, ln Z = -2.21683",
         "Bayes factor 3.269; at even odds, probability 0.766",
-        "1000000 measurements with mean 9.85: g = 9.850 or 9.850, Bayes factor 106",
+        "1000000 measured, with mean 9.85: g = 9.850 or 9.850, Bayes factor 106",
     ],
     "conjugate_pairs": [
         f"Gamma(shape=9, rate={13 / 3:g})",
@@ -35,6 +35,7 @@ EXPECTED = {
         "0: mean < 1.645",
         "1: mean < 2.378",
     ],
+    "map_from_a_bound": ["g = 12.0000"],
     "stopping_rules": [
         f"Six tosses: p = {7 / 64:.6f}, P(θ > 0.5) = 0.88672",
         f"Until a tail: p = {1 / 32:.6f}, P(θ > 0.5) = 0.88672",

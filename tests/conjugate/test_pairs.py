@@ -122,6 +122,14 @@ def test_huge_counts():
     assert update.logz == pytest.approx(float(exact), abs=1e-8)
 
 
+def test_bounds_at_huge_counts():
+    for high, kept in (1e13, 1), (1e12, 0.5):  # Gamma(1e12 + 1) has its median at 1e12 + 2/3.
+        update = gamma_poisson(js.Uniform(0, high), 1e12)
+        assert update.logz == pytest.approx(np.log(kept / high), abs=1e-6)
+    rare = beta_binomial(js.Uniform(0, 1e-14), 0, 1e14)
+    assert rare.logz == pytest.approx(np.log(1 - 1 / np.e), abs=1e-10)
+
+
 def test_far_tails_at_huge_counts():
     n, level = np.array([3, 9e5, 2e6, 1e9, 1e13]), 1 - 2.0**-26
     for update in (
