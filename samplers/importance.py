@@ -5,10 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from samplers.diagnostics import ess_bulk
+from samplers.diagnostics.statistics import MCSE_MEAN_AND_TIME
 
 LogDensity = Callable[[np.ndarray], np.ndarray]
 
+STEPS = 16  # Of a walk.
 _FEWEST_IN_A_TAIL = 5
 
 
@@ -20,15 +21,21 @@ def normalised(log_weights: np.ndarray) -> tuple[np.ndarray, float]:
 
 
 def variance_of_mean(series: np.ndarray) -> np.ndarray:
-    """Of series shaped (chain, draw, ...), allowing for their autocorrelation."""
-    return series.var(axis=(0, 1)) / np.fmax(ess_bulk(series), 1)
+    """Of series shaped (chain, draw, ...), allowing for their autocorrelation.
+
+    A chain whose weights are all zero is not stuck, so this goes round the check for that.
+    """
+    rows = np.array(series.reshape(*series.shape[:2], -1).T, order="C")
+    with np.errstate(all="ignore"):
+        errors = MCSE_MEAN_AND_TIME.compute(rows)[:, 0]
+    return np.where(np.ptp(rows, axis=(1, 2)) > 0, errors**2, 0).reshape(series.shape[2:])
 
 
 def weighted_ess(draws: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The least effective sample size of the weighted mean and 5% and 95% quantiles of each column.
 
     To first order the error of a weighted mean is the plain mean of weight × deviation, whose
-    autocorrelation holds that of both. `draws` is (chain, draw, column), and `weights` has mean one.
+    autocorrelation holds that of both. `draws` is (chain, draw, column); `weights` has mean one.
     """
     flat, shares = draws.reshape(weights.size, -1), weights.ravel() / weights.size
     tails = np.quantile(flat, [0.05, 0.95], axis=0, weights=shares, method="inverted_cdf")
@@ -89,7 +96,7 @@ def wander(
 
     points = draws[rng.choice(len(draws), walkers)]
     heights, visits = log_density(points), []
-    for step in range(1, 17):
+    for step in range(1, STEPS + 1):
         if step % 4 == 1:
             tried, correction = redraw(points, rng), 0.0
         else:
@@ -99,5 +106,5 @@ def wander(
         found = log_density(tried)
         moved = found - heights + correction > -rng.standard_exponential(walkers)
         points, heights = np.where(moved[:, None], tried, points), np.where(moved, found, heights)
-        visits += [points] * (step in (12, 16))
+        visits += [points] * (step in (STEPS - 4, STEPS))
     return np.concatenate(visits)

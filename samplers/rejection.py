@@ -87,7 +87,8 @@ class Rejection(NamedTuple):
             raise KeyboardInterrupt
         if state.height == -math.inf:
             raise NaNError(state.undefined[0]) if state.nans else NoSupportError(state.drawn)
-        self._check_nans(state)
+        if state.nans and not interrupted:
+            self._check_nans(state)
         return state, interrupted
 
     def init(self) -> State:
@@ -183,8 +184,6 @@ class Rejection(NamedTuple):
 
     def _check_nans(self, state: State) -> None:
         """Raise `NaNError` if the target is still high where it turns into NaN."""
-        if not state.nans:
-            return
 
         def defined(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             return np.maximum(self.log_ratio(points), -1e300), points

@@ -251,7 +251,7 @@ def predictive_check(
     usable = isinstance(statistic, Mapping) and statistic and all(map(callable, statistic.values()))
     if statistic is not None and not usable:
         raise TypeError(
-            f"statistic is {statistic!r:.60}. Pass a function of the data, or a dict of them by name."
+            f"statistic is {statistic!r:.60}. Pass a function of the data, or a dict of them."
         )
     count, seed = checked_count("n", n, 1, least=200), as_seed(seed)
     if isinstance(source, Model):

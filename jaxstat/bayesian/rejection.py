@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxstat.bayesian.posterior import Posterior, extreme_draws
 from jaxstat.model import Model
-from jaxstat.model.distributions import Dirichlet, Distribution
+from jaxstat.model.distributions import Cauchy, Dirichlet, Distribution
 from jaxstat.model.draws import (
     checked_count,
     log_factors,
@@ -29,7 +29,6 @@ from jaxstat.results.base import warned
 from jaxstat.results.progress import progress_bar
 from jaxstat.results.table import rounded
 from samplers import NoSupportError
-from samplers.nested.evidence import Estimate
 from samplers.rejection import REACH, EnvelopeError, Rejection, State
 from samplers.runtime.seeds import as_seed, generator
 
@@ -57,13 +56,11 @@ class RejectionPosterior(Posterior):
     _stored = ("acceptance", "log_bound", "logz", "logz_error", "_nans", "_observed")
 
     def __init__(
-        self, model: Model, rows: np.ndarray, state: State, norm: Estimate, seed: int,
+        self, model: Model, rows: np.ndarray, log_likelihood: np.ndarray, state: State, seed: int,
         problem: str | None,
     ) -> None:  # fmt: skip
-        log_likelihood = log_likelihoods(model, rows, np.zeros(len(rows)))
-        ess = np.full(rows.shape[1], float(len(rows)))
-        evaluations = state.evaluations + len(rows)
-        super().__init__(model._elements, rows[None], log_likelihood, ess, evaluations, seed)
+        ess, norm = np.full(rows.shape[1], float(len(rows))), prior_norm(model, seed + 1)
+        super().__init__(model._elements, rows[None], log_likelihood, ess, state.evaluations, seed)
         self._set(
             model=model,
             problem=problem,
@@ -114,7 +111,7 @@ def rejection(
         Distributions to draw these parameters from, in place of their priors. Each must cover its
         parameter's range. A `Free` parameter needs one.
     log_bound : float, optional
-        The most that ln(likelihood × prior / proposal) can be. It is checked. By default it is found.
+        The most that ln(likelihood × prior / proposal) can be. By default it is found.
     target_ess : float
         The number of draws.
     max_evaluations : float, optional
@@ -143,7 +140,8 @@ def _sample(
     standard = standard_view(proposed or model)
     view = standard.view
 
-    def log_ratio(z: np.ndarray) -> np.ndarray:
+    def prior_ratio(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The values at rows of coordinates, and the log of their prior over their proposal."""
         rows, prior = view.values(z), log_factors(standard, z)
         with np.errstate(invalid="ignore"):
             if proposed is not None:
@@ -151,6 +149,11 @@ def _sample(
                 prior = np.where(own == -np.inf, own, prior + own - log_priors(proposed, rows))
             if standard.measurements:  # These were drawn from, so they must not count again.
                 prior = np.where(prior == -np.inf, prior, prior - standard.measurements(z))
+        return rows, prior
+
+    def log_ratio(z: np.ndarray) -> np.ndarray:
+        rows, prior = prior_ratio(z)
+        with np.errstate(invalid="ignore"):
             return prior + log_likelihoods(model, rows, prior)
 
     work = view.target.work
@@ -173,7 +176,7 @@ def _sample(
             raise KeyboardInterrupt
         raise ValueError(_hopeless(state, engine, view.describe(state.peak)))
 
-    problem, norm = None, prior_norm(model, seed + 1)
+    problem = None
     if interrupted:
         problem = "Sampling was interrupted; these are the draws so far. Run it again to the end."
     elif len(state.accepted) < count:
@@ -181,7 +184,9 @@ def _sample(
             f"Only {len(state.accepted):,} draws were accepted in {state.evaluations:,} "
             "evaluations. Raise max_evaluations, give a closer proposal=, or use js.metropolis."
         )
-    return RejectionPosterior(model, view.values(state.accepted), state, norm, seed, problem)
+    rows, prior = prior_ratio(state.accepted)
+    log_likelihood = state.log_ratios[: len(rows)] - prior
+    return RejectionPosterior(model, rows, log_likelihood, state, seed, problem)
 
 
 def _proposed(model: Model, proposal: Any) -> Model | None:
@@ -190,6 +195,7 @@ def _proposed(model: Model, proposal: Any) -> Model | None:
     proposal = {} if proposal is None else proposal
     if not isinstance(proposal, Mapping):
         raise TypeError(f"proposal must be a dict of distributions by name, not {proposal!r}.")
+    proposal = _for_measurements(model) | dict(proposal)
     for name, distribution in proposal.items():
         if name not in model._elements.varying:
             raise UnknownName(name, model._elements.varying, "free parameter")
@@ -200,6 +206,19 @@ def _proposed(model: Model, proposal: Any) -> Model | None:
             f"that covers its range, as in proposal={{{free[0]!r}: js.Cauchy(centre, width)}}."
         )
     return model._derived(entries) if proposal else None
+
+
+def _for_measurements(model: Model) -> dict[str, Distribution]:
+    """Heavy-tailed proposals for parameters whose only prior is a measurement that is not normal."""
+    found: dict[str, Distribution] = {}
+    for name in model._elements.varying:
+        entry = model._elements.entries[name]
+        if entry.prior is None and entry.measurement and callable(entry.spec.sd):
+            assert entry.landmarks is not None
+            lower, middle, upper = entry.landmarks
+            wide = Cauchy(middle, (upper - lower) / 2, size=entry.shape)
+            found[name] = wide.truncate(entry.low, entry.high)
+    return found
 
 
 def _replaced(name: str, entry: Entry, proposal: Any) -> Entry:
@@ -215,10 +234,15 @@ def _replaced(name: str, entry: Entry, proposal: Any) -> Entry:
     low, high = np.fmax(entry.low, -np.inf), np.fmin(entry.high, np.inf)
     covers = np.all((new.low <= low) & (new.high >= high))
     covers &= entry.simplex == isinstance(proposal, Dirichlet)
-    covers &= getattr(entry.prior, "discrete", False) == proposal.discrete
-    if covers and isinstance(entry.prior, Distribution):  # It may have gaps.
-        points = entry.prior.draw(generator(0, 0), (4096, *entry.shape))
-        covers = not np.isneginf(proposal.log_prob(points)).any()
+    covers &= (entry.choices is None) == (new.choices is None)
+    if covers and entry.choices is not None:
+        points = entry.choices.reshape(-1, *[1] * len(entry.shape))
+        covers = np.isfinite(proposal.log_prob(points)).all()
+    elif covers and isinstance(entry.prior, Distribution) and not proposal.event_ndim:
+        points = entry.prior.draw(generator(0, 0), (4096, *entry.shape))  # It may have gaps.
+        covers = not (
+            np.isneginf(proposal.log_prob(points)) & (low < points) & (points < high)
+        ).any()
     if not covers:
         raise ValueError(
             f"The proposal {proposal!r} does not cover {name!r}, which is {entry.spec!r}. Give one "

@@ -75,7 +75,10 @@ def discrepancies(series: list[Series]) -> dict[str, np.ndarray]:
     """
     found = {}
     for each in series:
-        residuals = standardised(each.values[:, ~np.isnan(each.values[0])])
+        values = each.values[:, ~np.isnan(each.values[0])]
+        if (values >= 0).all() and not (values[1:] % 1).any():  # This power unskews small counts.
+            values = values ** (2 / 3)
+        residuals = standardised(values)
         squares = np.square(residuals)
         measures = {"χ²": squares.sum(axis=1)}
         if residuals.shape[1] > 3:

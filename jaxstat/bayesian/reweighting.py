@@ -12,7 +12,6 @@ from jaxstat.bayesian.selection import AveragedPosterior
 from jaxstat.model import Model
 from jaxstat.model.distributions import Normal
 from jaxstat.model.draws import (
-    choices,
     log_likelihoods,
     log_posteriors,
     log_priors,
@@ -23,10 +22,10 @@ from jaxstat.model.elements import Elements
 from jaxstat.model.model import require_model
 from jaxstat.model.names import Named, listing, read_only
 from jaxstat.model.standard import standard_view
-from jaxstat.model.views import with_checked_quadrature
+from jaxstat.model.views import unbounded_view, with_checked_quadrature
 from jaxstat.results.base import warned
 from jaxstat.results.table import percent, rounded
-from samplers.importance import normalised, pareto_k, variance_of_mean, wander, weighted_ess
+from samplers.importance import STEPS, normalised, pareto_k, variance_of_mean, wander, weighted_ess
 from samplers.nested.evidence import Estimate
 from samplers.periodic import unwrap
 from samplers.runtime.seeds import as_seed, generator, resampled
@@ -92,20 +91,22 @@ class ReweightedPosterior(Posterior):
             model._elements, picked.reshape(after.draws.shape), after.log_likelihood.ravel()[picks],
             ess, weights.size, seed,
         )  # fmt: skip
-        strays, evaluations = _strays(picked, after, before, old.model, model, rng)
-        uncovered, norm = strays[1], _norm_ratio(old.model, model, seed + 1)
-        # A part that holds one effective draw's worth of the posterior may have been missed.
-        variance = float(variance_of_mean(weights - former)) + ess.min() ** -2 + uncovered**2
+        walkers = int(np.clip(2**26 // unbounded_view(model, None).target.work, 128, 2048))
+        strays, uncovered = _strays(picked, after, before, old.model, model, walkers, rng)
+        # The ratio lacks what is uncovered, and any part too small for draws or walkers to meet.
+        missed = uncovered + 1 / walkers + 1 / ess.min()
+        variance = float(variance_of_mean(weights - former)) + missed**2
+        norm = _norm_ratio(old.model, model, seed + 1)
         self._set(
             model=model,
-            num_evaluations=weights.size + evaluations,
+            num_evaluations=weights.size + (STEPS + 5) * walkers,
             pareto_k=pareto_k(weights),
             uncovered=uncovered,
             log_evidence_ratio=log_mean - log_former - norm.logz,
             log_evidence_ratio_error=math.sqrt(variance + norm.error**2),
             _weighted=after,
         )
-        self._set(problem=self._explain(old, strays[0], weights.max()))
+        self._set(problem=self._explain(old, strays, weights.max()))
 
     @property
     def points(self) -> Named:
@@ -116,7 +117,7 @@ class ReweightedPosterior(Posterior):
         weights = normalised(_as_weighted(self).log_weights)[0].ravel()
         return read_only(weights / weights.size)
 
-    def _explain(self, old: Posterior, stray: np.ndarray | None, heaviest: float) -> str | None:
+    def _explain(self, old: Posterior, strays: np.ndarray, heaviest: float) -> str | None:
         ess = self._elements.flatten(self.ess)
         if old.problem:
             return f"The posterior that was reweighted is not valid. {old.problem}"
@@ -126,10 +127,10 @@ class ReweightedPosterior(Posterior):
                 f"{ess.min():.0f}, below {_LEAST_ESS}. Sample the new model itself, or the old one "
                 "with a higher target_ess."
             )
-        if stray is not None and self.uncovered > 0.3 / math.sqrt(ess.min()):
+        if self.uncovered > 0.3 / math.sqrt(ess.min()):
             return (
                 f"At least {100 * self.uncovered:.2g}% of the new posterior lies where the old one "
-                f"has no samples, as at {self._elements.describe(stray)}. {_REMEDY}"
+                f"has no samples, as at {self._elements.describe(strays[0])}. {_REMEDY}"
             )
         if self.pareto_k > _MOST_K and heaviest > 3:  # Light weights are harmless in any shape.
             return (
@@ -177,8 +178,8 @@ def reweight(posterior: Posterior, model: Model, *, seed: Any = None) -> Reweigh
             f"The two models must have the same free parameters, but only one has {listing(odd)}. "
             "Sample the new model itself."
         )
-    kinds = [dict(zip(m.names, map(np.size, choices(m)), strict=True)) for m in (old, new)]
-    if odd := [name for name in new.names if bool(kinds[0][name]) != bool(kinds[1][name])]:
+    discrete = [set(np.compress(m._elements.discrete, m.names).tolist()) for m in (old, new)]
+    if odd := sorted(discrete[0] ^ discrete[1]):
         raise ValueError(
             f"{listing(odd)} is discrete in only one of the models. Sample the new model itself."
         )
@@ -238,18 +239,15 @@ def _ess(after: _Weighted, weights: np.ndarray, elements: Elements) -> np.ndarra
 
 def _strays(
     picked: np.ndarray, after: _Weighted, before: _Weighted, old: Model, new: Model,
-    rng: np.random.Generator,
-) -> tuple[tuple[np.ndarray | None, float], int]:  # fmt: skip
-    """Walk under the new model, to points that would outweigh every sample.
-
-    Returns one such point and their share, and the evaluations spent.
-    """
-    elements, options = new._elements, choices(new)
+    walkers: int, rng: np.random.Generator,
+) -> tuple[np.ndarray, float]:  # fmt: skip
+    """Under the new model: the points met that would outweigh every sample, and their share."""
+    elements = new._elements
     low, high = np.fmax(elements.low, -np.inf), np.fmin(elements.high, np.inf)
     order = list(map(old.names.index, new.names))
     walls = old._elements.low[order], old._elements.high[order]
     mirror = np.where(walls[0] > low, walls[0], np.where(walls[1] < high, walls[1], np.nan))
-    discrete, sd = np.array([len(values) > 0 for values in options]), picked.std(axis=0)
+    discrete, sd = elements.discrete, picked.std(axis=0)
     opened = np.flatnonzero(np.isfinite(mirror) | discrete)
 
     def redraw(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -258,8 +256,8 @@ def _strays(
         columns = rng.choice(opened if opened.size else elements.size, len(points))
         for column in np.unique(columns):
             x = points[columns == column, column]
-            if discrete[column]:
-                values = rng.choice(options[column], len(x))
+            if (choices := elements.choices(column)) is not None:
+                values = rng.choice(choices, len(x))
             elif np.isfinite(high[column] - low[column]):
                 values = rng.uniform(low[column], high[column], len(x))
             else:
@@ -269,15 +267,13 @@ def _strays(
             tried[columns == column, column] = values
         return tried
 
-    walkers = int(np.clip(len(picked) // 4, 256, 1024))
     with np.errstate(invalid="ignore"):
         density = functools.partial(log_posteriors, new)
         visits = wander(density, picked, redraw, ~discrete, walkers, rng)
         ratios = density(visits) - log_posteriors(old, _carried(visits, new, old))
         seen = np.nanmax(after.log_weights - before.log_weights)
-    strays = np.flatnonzero(~(ratios < seen + 0.1))
-    example = visits[strays[0]] if strays.size else None
-    return (example, strays.size / len(visits)), 21 * walkers
+    stray = ~(ratios < seen + 0.1)
+    return visits[stray], float(stray.mean())
 
 
 def _norm_ratio(old: Model, new: Model, seed: int) -> Estimate:

@@ -12,6 +12,7 @@ import numpy as np
 
 from jaxstat.model.layout import Layout, LayoutArgs, _joined
 from jaxstat.model.model import Model, total_log_likelihood
+from jaxstat.model.relay import relaying
 from jaxstat.model.standard import Standard, standard_view
 from samplers import NaNError, NoSupportError, Target, nested
 from samplers.nested.evidence import Estimate
@@ -44,6 +45,8 @@ def log_priors(model: Model, rows: np.ndarray) -> np.ndarray:
         return jnp.where((total == -jnp.inf) | (factor == -jnp.inf), -jnp.inf, total + factor)
 
     outside = ((rows < elements.low) | (rows > elements.high)).any(axis=1)
+    for position in np.flatnonzero(elements.discrete):
+        outside |= ~np.isin(rows[:, position], np.asarray(elements.choices(position)))
     found = _at_rows(model, ("prior", extra), term, rows, model._coordinates.args)
     return np.where(outside, -np.inf, found)
 
@@ -58,7 +61,8 @@ def log_likelihoods(model: Model, rows: np.ndarray, log_prior: np.ndarray) -> np
     found, allowed = np.full(len(rows), -np.inf), log_prior > -np.inf
     if allowed.any():
         shared = model._coordinates.args, model._device_data
-        found[allowed] = _at_rows(model, model._mode, term, rows[allowed], *shared)
+        with relaying(model._notes.external):
+            found[allowed] = _at_rows(model, model._mode, term, rows[allowed], *shared)
     return found
 
 
@@ -127,14 +131,6 @@ def prior_norm(model: Model, seed: int) -> Estimate:
     return Estimate(math.nan, math.nan)
 
 
-def choices(model: Model) -> list[np.ndarray]:
-    """The values that each free element can take; none if it is continuous."""
-    found = []
-    for entry in model._elements.entries.values():
-        found += [getattr(entry.prior, "values", np.zeros(0))] * int(entry.free.sum())
-    return found
-
-
 def checked_count(name: str, count: Any, size: int, least: int = 4) -> int:
     """A number of draws, of `size` numbers each, that is usable and fits in memory."""
     if not isinstance(count, numbers.Real) or not least <= float(count) < math.inf:
@@ -182,9 +178,9 @@ def _at_rows(
 
         graph = Graph(lane, {name: values[0] for name, values in lanes.items()}, fixed, *shared)
         (written, read), device = graph.cost(), current_device()
-        width = device.width(
-            written, None if device.accelerator else min(2**17 // (read + 1) + 1, 128)
-        )
+        # Costly lanes gain nothing from each other, unless they share a call to Python.
+        most = 512 if model._notes.external else min(2**17 // (read + 1) + 1, 128)
+        width = device.width(written, None if device.accelerator else most)
         capacity = min(2**17 // rows.shape[1], 2**13)
         batcher = Batcher(lambda *given: lanewise(graph.bind(*given)), width, capacity, False)
         cache["program"] = batcher, jax.device_put(graph.large_constants()), read + 100

@@ -13,14 +13,15 @@ from tests.support import SIGMAS, assert_mean, assert_moments, model_of, normal,
 
 matplotlib.use("agg")
 X = np.linspace(0, 1, 30)
+FLAT = js.Model.from_distributions(
+    lambda p, d: {"n": js.Poisson(p["rate"] + 0 * d["x"])},
+    {"rate": js.Exponential(0.05)},
+    {"n": np.zeros(30, int), "x": X},
+)
 
 
 def flat_counts(counts):
-    return js.Model.from_distributions(
-        lambda p, d: {"n": js.Poisson(p["rate"] + 0 * d["x"])},
-        {"rate": js.Gamma(4, rate=0.2)},
-        {"n": counts, "x": X},
-    )
+    return FLAT.with_data({"n": counts})
 
 
 def test_the_prior_has_hierarchies_measurements_and_log_prior(tmp_path):
@@ -77,14 +78,13 @@ def test_a_wrong_model_is_caught_and_a_right_one_is_not(rates, culprit):
     assert check.valid
     assert check.consistent == (culprit is None) == ("NOT CONSISTENT" not in str(check))
     assert culprit is None or check.above[culprit] < 0.01
-    assert_mean(check.replicated["n"].mean(axis=1)[None], (4 + counts.sum()) / 30.2, 0.03)
+    assert_mean(check.replicated["n"].mean(axis=1)[None], (1 + counts.sum()) / 30.05, 0.03)
 
 
 def test_prior_p_values_are_uniform():
-    model = flat_counts(np.zeros(30, int))
-    toys = js.sample_prior(model, 60, seed=0).predict()["n"]
+    toys = js.sample_prior(FLAT, 60, seed=0).predict()["n"]
     found = [
-        js.predictive_check(model.with_data({"n": toy}), n=200, seed=seed).p_value
+        js.predictive_check(flat_counts(toy), n=200, seed=seed).p_value
         for seed, toy in enumerate(toys)
     ]
     assert stats.kstest(found, "uniform").pvalue > 1e-4
@@ -96,7 +96,7 @@ def test_masked_and_unbinned_data_together(tmp_path):
     counts.data[3] = 10_000
     events = js.Model.from_distributions(
         lambda p, d: {"t": js.PoissonProcess(lambda t: p["rate"] + 0 * t, 0, 10)},
-        {"rate": js.Gamma(4, rate=0.2)},
+        {"rate": js.Exponential(0.05)},
         {"t": rng.uniform(0, 10, 200)},
     )
     model = js.combine({"$a": flat_counts(counts), "b": events})

@@ -67,6 +67,18 @@ def test_proposals_for_free_measured_and_bounded_parameters():
     assert_evidence(js.rejection(proper, seed=0), expected)
 
 
+def test_a_counted_measurement_and_a_hierarchy():
+    model = model_of(
+        lambda b, mu, x: poisson(4, b) + normal(1.0, x),
+        b=js.Measured(0, lambda b: js.Poisson(b)),
+        mu=js.Normal(0, 1),
+        x=lambda p: js.Normal(p["mu"], 1),
+    )
+    result = js.rejection(model, proposal={"x": js.Normal(1, 2)}, seed=0)
+    assert_mean(np.stack(list(result.samples.values()), axis=-1)[None], [2.5, 1 / 3, 2 / 3])
+    assert_evidence(result, stats.norm(0, 3**0.5).logpdf(1) - np.log(32))
+
+
 def test_log_prior_is_normalised_and_a_wall_in_the_likelihood_is_not():
     square = {"x": js.Uniform(0, 1), "y": js.Uniform(0, 1)}
     in_prior = model_of(lambda x, y: jnp.log(x), lambda x, y: wall(y < x), **square)
@@ -121,3 +133,20 @@ def test_bad_options(options, message):
 def test_a_free_parameter_needs_a_proposal():
     with pytest.raises(ValueError, match="no prior to draw 'g'"):
         js.rejection(GRAVITY.with_parameters(g=js.Free(10)))
+
+
+def test_a_discrete_parameter_in_a_likelihood_that_is_not_jax():
+    heads = np.array([0.5, 0.6, 0.9])
+
+    def log_likelihood(p, _):
+        assert (p["x"] >= 0).all()
+        return 2 * np.log(heads[p["coin"]]) + np.log(p["x"])
+
+    parameters = {"coin": js.Categorical([0.4, 0.4, 0.2]), "x": js.Uniform(0, 2)}
+    model = js.Model(js.external(log_likelihood, vectorised=True), parameters)
+    proposal = {"coin": js.Categorical([0.25] * 4, [0, 1, 1.5, 2]), "x": js.Normal(1, 1)}
+    result = js.rejection(model, proposal=proposal, seed=0)
+    assert_mean(result.samples["coin"][None, :, None] == np.arange(3), [0.2463, 0.3547, 0.3990])
+    assert_evidence(result, np.log(0.406))
+    with pytest.raises(ValueError, match="does not cover 'coin'"):
+        js.rejection(model, proposal={"coin": js.Categorical([0.5, 0, 0.5])})

@@ -87,10 +87,27 @@ def test_wider_bounds_are_refused_only_with_mass_beyond_the_old(unit):
         assert 0.03 < js.reweight(old, UNIT, seed=0).uncovered < 0.1
 
 
+def test_an_invalid_posterior_stays_so():
+    with pytest.warns(js.JaxstatWarning):
+        old = js.rejection(UNIT, max_evaluations=28_000, seed=0)
+    with pytest.warns(js.JaxstatWarning, match="reweighted is not valid"):
+        js.reweight(old, UNIT, seed=0)
+
+
 def test_a_mirror_mode_beyond_an_old_bound_is_found():
     model = model_of(lambda x: normal(jnp.abs(x), 2.0, 0.05), x=js.HalfNormal(3))
     with pytest.warns(js.JaxstatWarning, match="no samples"):
         js.reweight(js.rejection(model, seed=0), model.with_parameters(x=js.Normal(0, 3)), seed=0)
+
+
+def test_discrete_values_and_a_likelihood_that_is_not_jax():
+    log_likelihood = js.external(lambda p, _: np.log([0.5, 0.6, 0.9])[p["x"]], vectorised=True)
+    model = js.Model(log_likelihood, {"x": js.Categorical([0.4, 0.4, 0.2])})
+    fewer = model.with_parameters(x=js.Categorical([0.5, 0.5], [0, 2]))
+    result = js.reweight(js.rejection(model, seed=0), fewer, seed=0)
+    assert_right(result, 9 / 7, 2 * 45**0.5 / 14, np.log(0.7 / 0.62))
+    with pytest.warns(js.JaxstatWarning, match="no samples, as at x=1"):
+        js.reweight(result, model, seed=0)
 
 
 def test_the_ess_allows_for_autocorrelation():
