@@ -73,8 +73,10 @@ class Elements:
 
     def point(self, flat: np.ndarray) -> Named:
         """Every parameter at one point, the fixed ones too."""
-        varying = self.unflatten(flat)
-        return Named({n: varying[n] if n in varying else e.fixed for n, e in self.entries.items()})
+        values = {
+            n: None if e.pins is None or e.free.any() else e.fixed for n, e in self.entries.items()
+        }
+        return Named(values | self.unflatten(flat))
 
     def read(self, values: Mapping[str, Any], what: str) -> dict[str, np.ndarray]:
         """Whole arrays from a user's dict of names or elements' names; NaN where it is silent."""

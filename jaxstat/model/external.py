@@ -14,7 +14,7 @@ from jaxstat.model import tracing
 from jaxstat.model.relay import call_out, interrupted, reporting
 
 # The cost of a point, in numbers read. Called one at a time, any function counts as costly.
-_SCALAR_WORK, _VECTORISED_WORK = 300_000, 10_000
+_SCALAR_WORK, _VECTORISED_WORK = 300_000, 50_000
 _LOCK = threading.RLock()  # One for all, since two functions may share a library's state.
 
 

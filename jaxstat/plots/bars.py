@@ -89,7 +89,7 @@ def _smoothed(counts: np.ndarray, share: float) -> np.ndarray:
         return counts
     index = np.arange(len(counts))
     sd = np.sqrt(np.cov(index, aweights=counts, ddof=0))
-    width = max(0.7 * sd * (share * total) ** -0.2, 1)
+    width = max(0.7 * sd * (share * total) ** -0.2, _BINS / 8 / total**0.5, 1)
     kernel = np.exp(-0.5 * (np.subtract.outer(index, index) / width) ** 2)
     estimate = kernel @ counts / kernel.sum(axis=1)
     return estimate * (total / estimate.sum())

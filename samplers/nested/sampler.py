@@ -42,7 +42,8 @@ class Sampler:
         walkers, size = self.walkers, self.target.size
         wanted = (128 if walkers.costly else 256) * max(0.1 / self.error, 0.5) ** 0.5
         lanes = walkers.width * math.ceil(min(max(wanted, 5 * size), 2048) / walkers.width - 0.2)
-        starts = min(automatic_starts(self.target), int(_CLIMBING_WORK / self.target.work))
+        work = self.target.work * (1 if self.slope is self.target else 2 * size + 1)
+        starts = min(automatic_starts(self.target), int(_CLIMBING_WORK / work))
         self._climb(spread_starts(self.target, max(starts, 4)))
         memory, first = 0.2, self._prior_draws(lanes)
         for attempt in range(1, _ATTEMPTS + 1):
@@ -127,12 +128,13 @@ class Sampler:
         )  # fmt: skip
         if problem in (Problem.INTERRUPTED, Problem.BUDGET):
             return result
-        if state.rounds:
-            late = state.highest
-            self._climb(
-                late.x[np.argsort(-late.log_likelihood)[: 2 if self.walkers.costly else None]]
-            )
-        return self._settled(result, rows, counted, lanes)
+        try:
+            if state.rounds:
+                late, most = state.highest, 2 if self.walkers.costly else None
+                self._climb(late.x[np.argsort(-late.log_likelihood)[:most]])
+            return self._settled(result, rows, counted, lanes)
+        except KeyboardInterrupt:
+            return result._replace(problem=Problem.INTERRUPTED)
 
     def _settled(self, result: Result, points: Rows, counted: Counted, lanes: int) -> Result:
         """The result, with draws from chains on the posterior, and the bridge's estimate."""
