@@ -141,6 +141,11 @@ class Graph:
         """Numbers written, and numbers read, by the work that depends on the first argument."""
         return _cost(step.equation for step in self._split()[1])
 
+    @property
+    def calls_out(self) -> bool:
+        """Whether it has a callback that declares its work, and so takes whole batches."""
+        return any(_declared_work(step.equation) for step in self._steps)
+
     def _split(self) -> tuple[list[_Step], list[_Step]]:
         dependent = set(self._first)
         fixed, varying = [], []
