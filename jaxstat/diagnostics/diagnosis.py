@@ -14,9 +14,9 @@ from jaxstat.results.base import Result, warned
 from jaxstat.results.table import MOST_ROWS, Table
 from samplers.diagnostics import Spectrum, rhat_limit, statistics
 from samplers.diagnostics.spectrum import LEAST_J_STAR, LOG_POWER, MOST_R, fit_spectrum
+from samplers.markov import superchains_of
 
 _MOST_COPIED = 2**24  # Values. Larger chains are referred to, so that memory stays bounded.
-_MOST_SPLIT_CHAINS, _SUPERCHAINS = 32, 16  # As in our samplers' own verdicts.
 _FIGURES = ("rhat", "ess_bulk", "ess_tail", "mcse_mean", "autocorrelation_time", "mcse_sd")
 _COLUMNS = {
     "R-hat": ("rhat", ".3f"),
@@ -50,8 +50,8 @@ def diagnose(
         raise ValueError(f"target_ess is {target_ess!r}, but must be a positive number.")
     source = Source.of(chains)
     count, ours = source.shape[0], isinstance(chains, Result)
-    if ours and count > _MOST_SPLIT_CHAINS and not count % _SUPERCHAINS:
-        superchains = superchains or _SUPERCHAINS
+    if ours and (groups := superchains_of(count)) and not count % groups:
+        superchains = superchains or groups
     if not ours and sum(x.size for x in source.chains.values()) <= _MOST_COPIED:
         source = source._replace(chains=Named({k: x.copy() for k, x in source.chains.items()}, 2))
     return warned(Diagnosis(source, float(target_ess), superchains))
@@ -145,7 +145,7 @@ class Diagnosis(Result):
                 "steps or start it elsewhere, and leave out any parameter that is fixed."
             )
         if not rhat.max() <= limit:
-            many = count > _MOST_SPLIT_CHAINS and not self._superchains
+            many = bool(superchains_of(count)) and not self._superchains
             return (
                 f"The chains or their halves disagree: R-hat of {names[rhat.argmax()]!r} is "
                 f"{rhat.max():.3f}, above {limit:.3f}. Look at plot(kind='trace'), then drop more "

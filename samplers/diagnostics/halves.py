@@ -6,6 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 SHORT_LAGS = 15
+_LONG_SERIES = 400  # Draws, beyond which it pays to try a quarter of the lags first.
 
 
 def effective_sizes(padded: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -35,14 +36,14 @@ def variance_ratio(
     return 1 + grouped.mean(axis=-1).var(axis=-1, ddof=1) / inside
 
 
-def autocovariance(series: np.ndarray) -> np.ndarray:
-    """At every lag, of centred series (row, chain, draw), averaged over the chains."""
+def autocovariance(series: np.ndarray, lags: int) -> np.ndarray:
+    """At the first lags of centred series (row, chain, draw), averaged over the chains."""
     chains, length = series.shape[1:]
-    points = min(2 ** math.ceil(math.log2(2 * length / f)) * f for f in (1, 3, 5))
+    points = min(2 ** math.ceil(math.log2((length + lags) / f)) * f for f in (1, 3, 5))
     parts = np.fft.rfft(np.ascontiguousarray(series), points).view(float)
     squares = np.einsum("rck,rck->rk", parts, parts)
     power = squares[:, ::2] + squares[:, 1::2]
-    return np.fft.irfft(power, points)[:, :length] / (chains * length)
+    return np.fft.irfft(power, points)[:, :lags] / (chains * length)
 
 
 def _autocorrelation(
@@ -64,9 +65,10 @@ def _autocorrelation(
     lagged = sliding_window_view(flat, size, axis=1)[:, : min(SHORT_LAGS, length) * chains : chains]
     covariance = np.vecdot(lagged, lagged[:, :1]) / size
     time, unfinished = estimate(covariance, between)
-    if length > SHORT_LAGS and unfinished.any():
-        slow = flat[unfinished, :size].reshape(-1, length, chains).swapaxes(1, 2)
-        time[unfinished] = estimate(autocovariance(slow), between[unfinished])[0]
+    for lags in (length // 4, length) if length > _LONG_SERIES else (length,):
+        if lags > SHORT_LAGS and (left := np.flatnonzero(unfinished)).size:
+            slow = flat[left, :size].reshape(-1, length, chains).swapaxes(1, 2)
+            time[left], unfinished[left] = estimate(autocovariance(slow, lags), between[left])
     return covariance[:, 0].reshape(padded.shape[:-2]), time.reshape(padded.shape[:-2])
 
 

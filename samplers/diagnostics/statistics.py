@@ -45,8 +45,9 @@ def autocorrelation_to(max_lag: int | None) -> Statistic:
     """The autocorrelation at lags from 0, about the mean of all chains."""
 
     def compute(rows: np.ndarray) -> np.ndarray:
-        covariance = autocovariance(deviations(rows)[0].swapaxes(1, 2))
-        return covariance[:, : None if max_lag is None else max_lag + 1] / covariance[:, :1]
+        lags = rows.shape[1] if max_lag is None else min(max_lag + 1, rows.shape[1])
+        covariance = autocovariance(deviations(rows)[0].swapaxes(1, 2), lags)
+        return covariance / covariance[:, :1]
 
     return Statistic(compute, 1.0)
 

@@ -33,6 +33,8 @@ CASES = {
     # No quantile falls exactly on a draw, where ArviZ 0.23 and 1.3 round differently.
     "one chain": lambda: autoregressive(0.8, (1, 1004)),
     "slow": lambda: autoregressive(0.995, (4, 600)),
+    "long": lambda: autoregressive(0.9, (4, 3001)),
+    "long and slow": lambda: autoregressive(0.999, (4, 3000)),
     "antithetic": lambda: autoregressive(-0.9, (4, 300)),
     "four draws": lambda: autoregressive(0, (5, 4)),
     "nine draws": lambda: autoregressive(0.5, (2, 9)),
