@@ -50,11 +50,12 @@ class Bench:
         if who:
             arguments["entry"] = who.entry
         command = [self.python(who), "-m", "benchmarks.worker", task, json.dumps(arguments)]
+        # It works in a temporary folder too, since JAXNS writes a log wherever it is imported.
         with tempfile.TemporaryDirectory() as cache:
             variables = self._variables(cache) | (who.variables if who else {})
             try:
                 done = subprocess.run(
-                    command, cwd=ROOT, env=variables, capture_output=True, timeout=cap
+                    command, cwd=cache, env=variables, capture_output=True, timeout=cap
                 )
                 output, why = done.stdout, _failure(done)
             except subprocess.TimeoutExpired as expired:
@@ -108,6 +109,7 @@ class Bench:
         return {
             **os.environ,
             **({} if self.options.gpu else {"JAX_PLATFORMS": "cpu"}),
+            "PYTHONPATH": os.pathsep.join(filter(None, [str(ROOT), os.getenv("PYTHONPATH")])),
             "BENCHMARK_SCRATCH": str(self.scratch),
             "JAX_ENABLE_X64": "1",
             "JAX_ENABLE_COMPILATION_CACHE": "0",

@@ -27,11 +27,13 @@ class Kernel:
     """`warm_up(key, x) -> (state, evaluations)`; `step(key, state) -> (state, x, evaluations)`.
 
     Both act on one chain, unless `chains` says how many of them are tuned together.
+    `block` is the number of draws that a device makes in one call.
     """
 
     warm_up: Callable[..., Any]
     step: Callable[..., Any]
     chains: int | None = None
+    block: int = BLOCK
 
 
 def on_gpu() -> bool:
@@ -42,7 +44,7 @@ def _vectorised(kernel: Kernel, chains: int) -> Kernel:
     def over_chains(function: Callable[..., Any]) -> Callable[..., Any]:
         return lambda key, x: jax.vmap(function)(jax.random.split(key, chains), x)
 
-    return Kernel(over_chains(kernel.warm_up), over_chains(kernel.step), chains)
+    return Kernel(over_chains(kernel.warm_up), over_chains(kernel.step), chains, kernel.block)
 
 
 class Sampler:
@@ -55,7 +57,7 @@ class Sampler:
         mesh, split = Mesh(np.array(devices), ("device",)), PartitionSpec("device")
         start = problem.start()
         shape = (kernel.chains, start.size) if kernel.chains else start.shape
-        steps = max(BLOCK // (kernel.chains or 1), 20)
+        steps = max(kernel.block // (kernel.chains or 1), 20)
 
         def warm_up(seed: jax.Array) -> Any:
             start_key, warmup_key, key = jax.random.split(jax.random.key(seed), 3)

@@ -16,6 +16,7 @@ from benchmarks.paths import MissingData
 __all__ = [
     "BATCHES",
     "COSTLY",
+    "CURVED",
     "EVIDENCES",
     "FITS",
     "HELD_OUT",
@@ -41,6 +42,8 @@ POSTERIORS = {
     "item_response": "synthetic:ItemResponse",
     "spectrum": "synthetic:Spectrum",
 }
+CURVED = {"banana": "synthetic:Banana"}
+DRAWS = {"diagnostics": "draws:Autoregressive"}
 FITS = {
     "crab_joint": "fits:JointCrab",
     "decay": "fits:Decay",
@@ -92,7 +95,7 @@ COSTLY = {
     "crab_costly": "evidences:CostlyCrab",
     "correlated_10_costly": "evidences:CostlyCorrelated10",
 }
-_CLASSES = POSTERIORS | FITS | BATCHES | SCANS | EVIDENCES | COSTLY
+_CLASSES = POSTERIORS | CURVED | DRAWS | FITS | BATCHES | SCANS | EVIDENCES | COSTLY
 HELD_OUT = (
     "gp_pois_regr",
     "low_dim_gauss_mix",

@@ -88,6 +88,36 @@ class Gaussian(Problem):
         return Answer({"x": np.zeros(100)}, {"x": self.data["width"]})
 
 
+class Banana(Problem):
+    """A normal bent along a parabola; 2 parameters. The answer is exact."""
+
+    @classmethod
+    def read(cls) -> Arrays:
+        return {"width": np.array(0.5)}
+
+    @staticmethod
+    def log_likelihood(p: Arrays, data: Arrays) -> jax.Array:
+        return normal(p["x"]) + normal(p["y"], p["x"] ** 2 - 1, data["width"])
+
+    def model(self) -> "js.Model":
+        import jaxstat as js
+
+        parameters = {"x": js.Uniform(-8, 8), "y": js.Uniform(-10, 70)}
+        return js.Model(self.log_likelihood, parameters, self.data)
+
+    def start(self) -> np.ndarray:
+        return np.zeros(2)
+
+    def constrain(self, x: jax.Array) -> Arrays:
+        return {"x": x[0], "y": x[1]}
+
+    def log_density(self, x: jax.Array) -> jax.Array:
+        return self.log_likelihood(self.constrain(x), self.data)
+
+    def answer(self) -> Answer:
+        return Answer({"x": 0.0, "y": 0.0}, {"x": 1.0, "y": np.sqrt(2 + self.data["width"] ** 2)})
+
+
 class Field(Problem):
     """Counts on a 64 × 64 log-normal field, in whitened coordinates; 4096 parameters."""
 

@@ -4,10 +4,11 @@ A suite is a module with `PROBLEMS`, the names it accepts, and `run(bench, probl
 a table and returns its measurements for the JSON file. List it in `SUITES`.
 """
 
-from benchmarks.suites import batch, fit, hmc, imports, nested, profile
+from benchmarks.suites import batch, fit, hmc, imports, metropolis, nested, profile
 
 SUITES = {
     "hmc": hmc,
+    "metropolis": metropolis,
     "fit": fit,
     "batch": batch,
     "profile": profile,

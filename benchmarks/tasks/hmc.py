@@ -6,22 +6,28 @@ does all the compiling and returns `run(seed, draws) -> Run`, with `draws` summe
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
 from benchmarks.problems import find
 from benchmarks.worker import Record, age, deadline, prepared_data, report, resolve, timed
 
 COLD_ESS = 1000
-PILOT_DRAWS = 1000
-MAX_DRAWS = 100_000
 MAX_VALUES = 10**8  # draws times parameters, which bounds the memory
 TRUSTED_ESS = 100  # a pilot with less says too little to be scaled up
 # Times the leading peer's warm time. A pilot gets more room, because a short run understates ESS.
 BEHIND, FAR_BEHIND = 1.6, 2.5
 CHEAP = 0.3  # seconds; a shorter pilot is too noisy to drop a setting by
-PATIENCE = 20  # seconds of warm runs after which a peer gets no more seeds
+
+
+class Effort(NamedTuple):
+    """How much a peer is run."""
+
+    pilot_draws: int = 1000
+    max_draws: int = 100_000
+    patience: float = 20  # seconds of warm runs after which it gets no more seeds
+    longest: float = 1e6  # seconds of one run, which then stops short of our ESS and is scaled
 
 
 @dataclass(frozen=True)
@@ -34,16 +40,19 @@ class Run:
     converged: bool = True
 
 
-def jaxstat(problem: str, data: Record) -> Callable[[int], Run]:
+def _jaxstat(method: str, problem: str, data: Record) -> Callable[[int], Run]:
     import jaxstat as js
 
     model = find(problem)(data).model()
 
     def run(seed: int) -> Run:
-        posterior = js.hmc(model, seed=seed, progress=False)
+        posterior = getattr(js, method)(model, seed=seed, progress=False)
         return Run(lambda: posterior.chains, posterior.num_evaluations, 0, posterior.converged)
 
     return run
+
+
+jaxstat_hmc, jaxstat_metropolis = partial(_jaxstat, "hmc"), partial(_jaxstat, "metropolis")
 
 
 def ours(entry: str, problem: str, seeds: int) -> None:
@@ -70,27 +79,29 @@ def _time_whole_runs(run: Callable[[int], Run], problem: str, seeds: int) -> Non
             report(cold=cold + warm["seconds"] * max(0, COLD_ESS / first["ess"] - 1))
 
 
-def peer(entry: str, problem: str, seeds: int, target: float, leaders: Record) -> None:
+def peer(
+    entry: str, problem: str, seeds: int, target: float, leaders: Record, effort: list[Any]
+) -> None:
     """Time each setting of a peer. `leaders` has the best `per_ess` and `cold` of peers so far."""
     settings = resolve(entry)(problem, prepared_data(problem))
-    shared = age()
+    shared, limits = age(), Effort(*effort)
     per_ess, best_cold = (leaders[key] or float("inf") for key in ("per_ess", "cold"))
     for setting, compile_ in settings.items():
         report(setting=setting)
         run, compiling = timed(compile_)
         setup = shared + compiling
         with deadline(max(best_cold - setup, 1.5 * FAR_BEHIND * per_ess * target, 3)):
-            outcome, seconds = timed(run, 0, PILOT_DRAWS)
+            outcome, seconds = timed(run, 0, limits.pilot_draws)
         pilot = _judge(problem, outcome, seconds)
 
         runs = [pilot]
         draws = _draws_for(target, runs)
         expected = _seconds_for(draws, runs)
         behind = expected / (per_ess * target)
-        if (behind > FAR_BEHIND and expected > CHEAP) or draws > MAX_DRAWS:
+        if (behind > FAR_BEHIND and expected > CHEAP) or draws > limits.max_draws:
             report(note=f"dropped after a pilot with ESS {pilot['ess']:.0f}, {behind:.1f}× behind")
         else:
-            runs = _warm_runs(run, problem, seeds, target, pilot, per_ess)
+            runs = _warm_runs(run, problem, seeds, target, pilot, per_ess, limits)
             per_ess = min(per_ess, 1 / max(median(map(_rate, runs)), 1e-9))
 
         # The pilot was the first call; lengthen or shorten its sampling to give COLD_ESS.
@@ -109,16 +120,18 @@ def _warm_runs(
     target: float,
     pilot: Record,
     lead: float,
+    limits: Effort,
 ) -> list[Record]:
     """Runs to about ESS `target`; fewer if they are slow, or behind `lead` seconds per ESS."""
-    most = min(MAX_DRAWS, MAX_VALUES // _referee(problem).start().size)
+    most = min(limits.max_draws, MAX_VALUES // _referee(problem).start().size)
+    most = min(most, round(pilot["draws"] * max(limits.longest / pilot["seconds"], 1)))
     runs: list[Record] = []
     for seed in range(1, seeds + 1):
         draws = min(_draws_for(target, runs or [pilot]), most)
         runs.append(_judge(problem, *timed(run, seed, draws)))
         report(run=runs[-1])
         spent = sum(each["seconds"] for each in runs)
-        if spent > PATIENCE or (spent > 2 and max(map(_rate, runs)) * lead * BEHIND < 1):
+        if spent > limits.patience or (spent > 2 and max(map(_rate, runs)) * lead * BEHIND < 1):
             break
     return runs
 

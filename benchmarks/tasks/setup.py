@@ -6,7 +6,7 @@ from importlib import import_module
 from importlib.metadata import version
 from importlib.util import find_spec
 
-from benchmarks.problems import POSTERIORS, MissingData, load
+from benchmarks.problems import CURVED, POSTERIORS, MissingData, load
 from benchmarks.worker import CORES, report, scratch, timed
 
 
@@ -35,8 +35,15 @@ def prepare(names: list[str]) -> None:
             report(problem=name, skipped=str(error))
             continue
         np.savez(scratch(f"{name}.npz"), **problem.data)
-        if name not in POSTERIORS:
+        if name not in POSTERIORS | CURVED:
             scratch(f"{name}.json").write_text(json.dumps(answer))
+
+
+def prepare_spread(problem: str) -> None:
+    """Write the posterior's mean and covariance, for the peers that are given them."""
+    from benchmarks.problems.reference import spread
+
+    scratch(f"{problem}.json").write_text(json.dumps(spread(load(problem))))
 
 
 def time_import(module: str) -> None:
