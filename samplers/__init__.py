@@ -4,7 +4,7 @@ They know no names, print nothing and change no global setting: turn on JAX's 64
 yourself, or reach them as ``jaxstat.samplers``.
 """
 
-from samplers import diagnostics, hmc, minimise, nested, runtime
+from samplers import diagnostics, hmc, metropolis, minimise, nested, runtime
 from samplers.family import Family
 from samplers.target import NaNError, NoSupportError, Target
 
@@ -15,6 +15,7 @@ __all__ = [
     "Target",
     "diagnostics",
     "hmc",
+    "metropolis",
     "minimise",
     "nested",
     "runtime",

@@ -25,3 +25,10 @@ def nearest_turn(difference: Any, period: np.ndarray) -> Any:
     if not np.any(period):
         return difference
     return difference - period * (difference / np.where(period, period, 1)).round()
+
+
+def nearest_to(values: Any, centre: Any, period: Any) -> Any:
+    """The values, shifted by whole periods to lie within half of one from `centre`."""
+    if not np.any(period):
+        return values
+    return values - period * np.round((values - centre) / np.where(period, period, 1))

@@ -69,12 +69,12 @@ class State(NamedTuple):
 class Rejection(NamedTuple):
     """The engine. `log_ratio` takes rows of `size` coordinates, and needs no gradient.
 
-    At least `survey` points are drawn, so that a narrow peak is met even if `count` is soon had.
+    At least `survey` points are drawn, so that a narrow peak is met even if `wanted` is soon had.
     """
 
     log_ratio: LogRatio
     size: int
-    count: int
+    wanted: int
     survey: int
     budget: float
     seed: int
@@ -97,22 +97,22 @@ class Rejection(NamedTuple):
 
     def block(self, state: State) -> State:
         rng = generator(self.seed, 2 * state.drawn)
-        length = max(state.drawn // 2, self.survey - state.drawn)
+        length: float = max(state.drawn // 2, self.survey - state.drawn)
         length = min(length, _NUMBERS_AT_ONCE // self.size + 1, self.budget - state.evaluations)
         points = rng.standard_normal((math.ceil(length), self.size))
         ratios = self.log_ratio(points)
         missing = np.isnan(ratios)
         ratios = np.where(missing, -np.inf, ratios)
         scores = ratios + rng.standard_exponential(len(ratios))
-        floor = state.scores[-1] if len(state.scores) == self.count else -np.inf
+        floor = state.scores[-1] if len(state.scores) == self.wanted else -np.inf
         rivals = np.flatnonzero(scores > floor)
-        if len(rivals) > self.count:
-            rivals = rivals[np.argpartition(-scores[rivals], self.count)[: self.count]]
+        if len(rivals) > self.wanted:
+            rivals = rivals[np.argpartition(-scores[rivals], self.wanted)[: self.wanted]]
         kept = [
             np.concatenate([old, new[rivals]])
             for old, new in zip(state, (points, ratios, scores), strict=False)
         ]
-        order, best = np.argsort(-kept[2])[: self.count], np.argmax(ratios)
+        order, best = np.argsort(-kept[2])[: self.wanted], np.argmax(ratios)
         if ratios[best] == np.inf:
             raise EnvelopeError(points[best], math.inf)
         if ratios[best] > state.height:
@@ -147,14 +147,14 @@ class Rejection(NamedTuple):
         return state._replace(bound=self.log_bound)
 
     def verdict(self, state: State) -> Verdict:
-        progress = min(len(state.accepted) / self.count, state.drawn / self.survey)
+        progress = min(len(state.accepted) / self.wanted, state.drawn / self.survey)
         spent = state.evaluations >= self.budget
         return Verdict(progress >= 1 or spent or self.hopeless(state), progress, state.evaluations)
 
     def hopeless(self, state: State) -> bool:
         """Whether the budget is too small even if the draws so far were most unlucky."""
         expected = math.exp(state.log_sum - state.bound) if state.bound > -math.inf else 0.0
-        return (expected + 4 * math.sqrt(expected) + 5) * self.budget < self.count * state.drawn
+        return (expected + 4 * math.sqrt(expected) + 5) * self.budget < self.wanted * state.drawn
 
     def _climbed(self, state: State) -> State:
         """Search upward from the best draws, by steps of all lengths and along their chords."""

@@ -133,6 +133,15 @@ class Target:
         periods = np.zeros(centre.size)
         return cls(lambda x, _: graph(x), flat, (), centre, scale, spread, lows, highs, periods)
 
+    @classmethod
+    def given(cls, target: "Target | Callable[[Any], Any]", start: ArrayLike | None) -> "Target":
+        """A target as it is, or that of a log density around a start."""
+        if isinstance(target, Target):
+            return target
+        if start is None:
+            raise TypeError("A log density needs a start: a flat array, which gives its size.")
+        return cls.from_log_density(target, start)
+
     @property
     def size(self) -> int:
         """The number of coordinates."""
@@ -152,6 +161,11 @@ class Target:
     def work(self) -> int:
         """About how many numbers one evaluation reads: its cost, without consulting a clock."""
         return int(self._traced.read) + _WORK_OF_A_STEP
+
+    @property
+    def calls_out(self) -> bool:
+        """Whether it calls Python, which is best done for many points at once."""
+        return self._traced.graph.calls_out
 
     def with_term(self, term: Callable[[jax.Array, Any, Any], jax.Array], extra: Any) -> "Target":
         """This target with ``term(x, args, extra)`` added to its log prior."""

@@ -1,4 +1,4 @@
-"""A posterior that Markov chains have sampled."""
+"""Posteriors that Markov chains have sampled."""
 
 from functools import cached_property
 from typing import Any
@@ -7,9 +7,11 @@ import numpy as np
 
 from jaxstat.bayesian.posterior import Posterior
 from jaxstat.model import Model
-from jaxstat.model.names import Named
+from jaxstat.model.names import Named, ReadOnlyDict
 from jaxstat.results.table import MOST_ROWS
-from samplers import hmc
+from samplers import hmc, metropolis
+
+Run = hmc.Result | metropolis.Result
 
 
 class ChainPosterior(Posterior):
@@ -21,33 +23,19 @@ class ChainPosterior(Posterior):
         The draws of each free parameter, shaped (chain, draw, ...).
     rhat : dict
         Rank-normalised.
-    divergences : int
-        Divergent trajectories among those kept.
-    kernel, metric : str
-        What made the draws.
     """
 
     rhat: Named
-    divergences: int
-    kernel: str
-    metric: str
     _nans: int
-    _stored = ("rhat", "divergences", "kernel", "metric", "_nans")
+    _stored: tuple[str, ...] = ("rhat", "_nans")  # type: ignore[misc]
 
-    def __init__(self, model: Model, run: hmc.Result, problem: str | None) -> None:
+    def __init__(self, model: Model, run: Run, problem: str | None) -> None:
         ess = np.minimum(run.ess_bulk, run.ess_tail)
         super().__init__(
             model._elements, run.draws, run.log_likelihood, ess, run.evaluations, run.seed
         )
-        self._set(
-            model=model,
-            problem=problem,
-            rhat=model._elements.unflatten(run.rhat, fill=np.nan),
-            divergences=run.divergences,
-            kernel=run.kernel,
-            metric=run.metric,
-            _nans=run.nans,
-        )
+        rhat = model._elements.unflatten(run.rhat, fill=np.nan)
+        self._set(model=model, problem=problem, rhat=rhat, _nans=run.nans)
 
     @cached_property
     def chains(self) -> Named:
@@ -56,12 +44,12 @@ class ChainPosterior(Posterior):
     def plot(
         self, ax: Any = None, *, kind: str = "corner", names: Any = None, **options: Any
     ) -> Any:
-        """A ``"corner"`` plot, with the options of `js.corner`; or each chain's ``"trace"`` or
-        ``"rank"`` histogram. Returns the array of axes.
+        """A ``"corner"`` plot, with the options of `js.corner`; or the chains' ``"trace"``,
+        ``"rank"``, ``"autocorrelation"`` or ``"spectrum"``. Returns the array of axes.
         """
         from jaxstat.plots.chains import plot_chains
 
-        if kind in ("trace", "rank"):
+        if kind in ("trace", "rank", "autocorrelation", "spectrum"):
             return plot_chains(self, names, kind, ax, **options)
         return super().plot(ax, kind=kind, names=names, **options)
 
@@ -73,14 +61,67 @@ class ChainPosterior(Posterior):
         return "{} chains of {} draws".format(*self._draws.shape)
 
     def _notes(self) -> list[str]:
-        notes = [
-            f"HMC ({self.kernel}, {self.metric} metric): {self.num_evaluations:,} evaluations, "
-            f"{self.divergences} divergences, seed {self.seed}."
-        ]
+        notes = []
         if self._elements.size > MOST_ROWS:
             notes.append(
                 f"The worst R-hat of all is {self._elements.flatten(self.rhat).max():.3f}."
             )
         if self._nans:
-            notes.append(f"{self._nans} trajectories met NaN far from the bulk, and were rejected.")
+            notes.append(f"{self._nans} proposals met NaN far from the bulk, and were rejected.")
         return notes
+
+
+class HMCPosterior(ChainPosterior):
+    """What `hmc` gives.
+
+    Attributes
+    ----------
+    divergences : int
+        Divergent trajectories among those kept.
+    kernel, metric : str
+        What made the draws.
+    """
+
+    divergences: int
+    kernel: str
+    metric: str
+    _stored = ("divergences", "kernel", "metric")
+
+    def __init__(self, model: Model, run: hmc.Result, problem: str | None) -> None:
+        super().__init__(model, run, problem)
+        self._set(divergences=run.divergences, kernel=run.kernel, metric=run.metric)
+
+    def _notes(self) -> list[str]:
+        return [
+            f"HMC ({self.kernel}, {self.metric} metric): {self.num_evaluations:,} evaluations, "
+            f"{self.divergences} divergences, seed {self.seed}.",
+            *super()._notes(),
+        ]
+
+
+class MetropolisPosterior(ChainPosterior):
+    """What `metropolis` gives.
+
+    Attributes
+    ----------
+    acceptance : dict
+        For each move, the share of its proposals that were accepted after warm-up.
+    thinning : int
+        The steps from one draw to the next.
+    """
+
+    acceptance: ReadOnlyDict
+    thinning: int
+    _stored = ("acceptance", "thinning")
+
+    def __init__(self, model: Model, run: metropolis.Result, problem: str | None) -> None:
+        super().__init__(model, run, problem)
+        self._set(acceptance=ReadOnlyDict(run.acceptance), thinning=run.thinning)
+
+    def _notes(self) -> list[str]:
+        rates = ", ".join(f"{move} {rate:.0%}" for move, rate in self.acceptance.items())
+        return [
+            f"Metropolis: {self.num_evaluations:,} evaluations, thinned by {self.thinning}, "
+            f"seed {self.seed}. Accepted: {rates}.",
+            *super()._notes(),
+        ]

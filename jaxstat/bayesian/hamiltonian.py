@@ -1,20 +1,19 @@
 """`hmc`: the HMC engine, in the user's names."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 
-from jaxstat.bayesian.chains import ChainPosterior
+from jaxstat.bayesian.centring import recentred
+from jaxstat.bayesian.chains import HMCPosterior
 from jaxstat.bayesian.posterior import extreme_draws
+from jaxstat.bayesian.verdicts import explain
 from jaxstat.model import Model
-from jaxstat.model.names import listing
-from jaxstat.model.views import View, unbounded_view, with_checked_quadrature
+from jaxstat.model.views import View, require_gradient, unbounded_view, with_checked_quadrature
 from jaxstat.results.base import warned
 from jaxstat.results.progress import progress_bar
 from samplers.hmc import DIVERGENCE_RATE, Problem, Result, explore, sample
-from samplers.hmc.checks import run_off
 from samplers.periodic import unwrap
 from samplers.runtime.seeds import as_seed
 
@@ -29,7 +28,7 @@ def hmc(
     kernel: Literal["auto", "jittered", "nuts"] = "auto",
     seed: Any = None,
     progress: bool | None = None,
-) -> ChainPosterior:
+) -> HMCPosterior:
     """Sample the posterior by Hamiltonian Monte Carlo, until it has converged.
 
     Ctrl-C returns what has been sampled, marked as not converged.
@@ -57,8 +56,9 @@ def hmc(
 
 def run_hmc(
     model: Model, start: Mapping[str, Any] | None, progress: bool | None, seed: Any, **options: Any
-) -> ChainPosterior:
+) -> HMCPosterior:
     """`hmc`, with no warning."""
+    require_gradient(model, "js.hmc")
     options["seed"] = as_seed(seed)
     return with_checked_quadrature(
         model, lambda model: _sample(model, start, progress, options), extreme_draws
@@ -67,7 +67,7 @@ def run_hmc(
 
 def _sample(
     model: Model, start: Mapping[str, Any] | None, progress: bool | None, options: dict[str, Any]
-) -> ChainPosterior:
+) -> HMCPosterior:
     view = unbounded_view(model, start)
     with progress_bar("hmc", progress) as on_block:
         spent = 0
@@ -76,7 +76,7 @@ def _sample(
                 pilot, spent = explore(
                     view.target, on_block=on_block, trust_start=view.trust_start, **options
                 )
-            view = _recentred(view, pilot)
+            view = recentred(view, pilot)[0]
         with view.explaining():
             result = sample(
                 view.target,
@@ -86,7 +86,7 @@ def _sample(
                 **options,
             )
     result = result._replace(evaluations=result.evaluations + spent)
-    return ChainPosterior(
+    return HMCPosterior(
         model,
         result,
         _explain(result, model.names if not result.converged else (), options["target_ess"]),
@@ -101,54 +101,8 @@ def _observer(view: View) -> Callable[[np.ndarray], np.ndarray]:
     return observe
 
 
-def _recentred(view: View, pilot: np.ndarray) -> View:
-    """Choose how far to measure each member of a hierarchy from its prior, given pilot draws.
-
-    Where the prior rules a member, doing so removes a funnel; where the data do, it makes one.
-    For normal terms the best weight is the posterior's variance over the prior's (Gorinova et al.
-    2020, arXiv:1906.03028).
-    """
-    coordinates = view.model._coordinates
-    with np.errstate(all="ignore"):
-        points = coordinates.convert(pilot)
-        # The funnel's neck, where the prior is narrowest, is what matters.
-        narrow = np.quantile(points.width, 0.1, axis=0)
-        absolute = coordinates.from_box(points.box).var(axis=0) / narrow**2
-        share = np.fmin(pilot.var(axis=0), absolute)
-    # Both ends are exact in their limits, and the estimate is noisy, so lean towards them.
-    weights = np.clip(3 * share - 0.3, 0, 1)
-    starts = coordinates.convert(pilot, weights, points.values).unbounded
-    starts = starts[np.isfinite(starts).all(axis=1)]
-    if not len(starts):
-        return view
-    recentred = unbounded_view(view.model, None, weights)
-    target = replace(
-        recentred.target,
-        start=starts[-1],
-        spread=lambda unit: starts[(unit[:, 0] * len(starts)).astype(int)],
-    )
-    return replace(recentred, target=target, trust_start=False)
-
-
 def _explain(result: Result, names: tuple[str, ...], target_ess: float) -> str | None:
-    """The cause of a failure, and its remedy."""
-    if result.converged:
-        return None
-    ess = np.minimum(result.ess_bulk, result.ess_tail)
-    worst = int(np.argmax(result.rhat))
-    disagreement = (
-        f"The chains disagree about {names[worst]!r}: R-hat is {result.rhat[worst]:.3f}, above "
-        f"{result.rhat_limit:.3f}. "
-    )
     match result.problem:
-        case Problem.INTERRUPTED:
-            return "Sampling was interrupted; these are the draws so far. Run it again to the end."
-        case Problem.IMPROPER:
-            culprits = listing(names[i] for i in np.flatnonzero(run_off(result.draws)))
-            return (
-                f"{culprits} ran off to the limits of floating point, so the posterior is probably "
-                "improper, or too vague to represent. Give a narrower prior, or bounds."
-            )
         case Problem.DIVERGENCES:
             return (
                 f"{result.divergences} trajectories diverged, more than one for every "
@@ -156,24 +110,9 @@ def _explain(result: Result, names: tuple[str, ...], target_ess: float) -> str |
                 "narrow to enter, such as a funnel. Write hierarchies as functions in "
                 "`parameters`, which are rescaled for you, or rescale them in the likelihood."
             )
-        case Problem.RIDGE:
-            return (
-                "The posterior is a thin ridge, and the chains have not mixed across it. Raise "
-                "max_evaluations, narrow the priors, or choose parameters that are less correlated."
-            )
         case Problem.STUCK:
             return (
-                "A chain is stuck. Look for steps in the likelihood, or a gradient that is wrong."
+                "A chain is stuck. Look for steps in the likelihood, which need js.metropolis, or "
+                "a gradient that is wrong."
             )
-        case Problem.RHAT if result.rhat[worst] > 1.2:
-            return disagreement + (
-                "The posterior may have separate modes, or be improper. Use js.nested to weigh "
-                "modes, and give every parameter that the data leave open a proper prior. If it is "
-                "only slow to mix, raise max_evaluations."
-            )
-        case Problem.RHAT:
-            return disagreement + f"Raise max_evaluations from the {result.evaluations:,} spent."
-    return (
-        f"The effective sample size of {names[int(np.argmin(ess))]!r} is short of {target_ess:g} "
-        f"after {result.evaluations:,} evaluations. Raise max_evaluations, or lower target_ess."
-    )
+    return explain(result, names, target_ess, "Use js.metropolis or js.nested to weigh modes")

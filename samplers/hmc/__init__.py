@@ -1,7 +1,7 @@
 """Hamiltonian Monte Carlo that tunes itself and stops when it has converged."""
 
+from samplers.diagnostics.assessment import DIVERGENCE_RATE, Problem
 from samplers.hmc.calls import compile_hmc, explore, sample
-from samplers.hmc.checks import DIVERGENCE_RATE, Problem
 from samplers.hmc.engine import HMC
 from samplers.hmc.state import Result
 

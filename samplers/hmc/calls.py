@@ -39,11 +39,7 @@ def sample(
     trust_start : bool, default True
         Whether NaN at the target's start is an error.
     """
-    if not isinstance(target, Target):
-        if start is None:
-            raise TypeError("A log density needs a start: a flat array, which gives its size.")
-        target = Target.from_log_density(target, start)
-    engine = HMC(target, **options)
+    engine = HMC(Target.given(target, start), **options)
     return engine.result(*run(engine, on_block))
 
 

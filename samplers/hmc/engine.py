@@ -1,17 +1,16 @@
 """The HMC engine: climb to the bulk, tune, sample, and try harder when a check fails."""
 
 import math
-import numbers
 from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
 
+from samplers.diagnostics.assessment import DIVERGENCE_RATE, Assessment, Problem, assess, run_off
 from samplers.hmc.chains import Chains
-from samplers.hmc.checks import DIVERGENCE_RATE, Assessment, Problem, assess, check_nan, run_off
 from samplers.hmc.kernel import Mode, Outcome, Rows
 from samplers.hmc.starts import find_starts, rescue
-from samplers.hmc.state import MOST_STORED, Kept, Result, Stage, State
+from samplers.hmc.state import Result, Stage, State
 from samplers.hmc.tuning import (
     MOST_LEAPS,
     Tuning,
@@ -20,6 +19,7 @@ from samplers.hmc.tuning import (
     after_window,
     metric_change,
 )
+from samplers.markov import Kept, check_nan_edge, check_request, superchains_of
 from samplers.periodic import unwrap
 from samplers.runtime import Device, Verdict, current_device
 from samplers.runtime.seeds import as_seed, generator
@@ -27,7 +27,6 @@ from samplers.target import Target
 
 EVALUATIONS_PER_ESS = 5000  # The default budget.
 _BLOCK_WORK = 2e9  # Numbers read in a block, which is a wait for Ctrl-C: well under a second.
-_MOST_SPLIT_CHAINS, _SUPERCHAINS = 32, 16
 _MOST_RETRIES = 4
 
 
@@ -50,13 +49,15 @@ class HMC:
         device = device or current_device()
         if chains is None:
             chains = device.chains if target.size <= 1000 else device.chains // 2
-        _check_options(target, target_ess, max_evaluations, chains, kernel)
+        check_request(target, target_ess, max_evaluations, chains)
+        if kernel not in ("auto", "jittered", "nuts"):
+            raise ValueError(f"kernel must be 'auto', 'jittered' or 'nuts', not {kernel!r}.")
         self.target_ess, self.kernel, self.trust_start = target_ess, kernel, trust_start
         self.budget = max_evaluations or EVALUATIONS_PER_ESS * max(target_ess, 1000)
         self.seed = as_seed(seed)
         self.observe = observe or (lambda draws: unwrap(draws, target.period))
         self.chains = Chains(target, chains, device)
-        self.superchains = _SUPERCHAINS if chains > _MOST_SPLIT_CHAINS else None
+        self.superchains = superchains_of(chains)
 
     def init(self) -> State:
         distinct = self.superchains or self.chains.count
@@ -125,7 +126,7 @@ class HMC:
             if kept.transitions < 4:
                 if state.latest is None:
                     raise KeyboardInterrupt
-                kept = Kept().extended(state.latest.x, state.latest)
+                kept = _extended(Kept(), state.latest)
             kept = kept.joined()
             assessment = self._assess(kept, state.tuning)._replace(problem=Problem.INTERRUPTED)
         summary, (densities,) = assessment.summary, kept.densities
@@ -194,11 +195,11 @@ class HMC:
         return state._replace(stage=Stage.SAMPLE, length=length, kept=Kept(), earlier=None)
 
     def _after_sampling(self, state: State, rows: Rows) -> State:
-        kept = state.kept.extended(rows.x, rows)
+        kept = _extended(state.kept, rows)
         state = state._replace(kept=kept, assessment=None)
         if (rows.outcome == Outcome.NAN).any() and not run_off(self.observe(rows.x)).any():
             assert state.suspects is not None
-            check_nan(self.chains, rows, state.suspects)
+            self._check_nan(rows, state.suspects)
         if kept.transitions == rows.array.shape[1]:
             tuning, time = after_first_draws(state.tuning, rows, self.chains.overhead)
             if time > 12 and state.retries < 2 and self._allowance(state) > 0.3 * self.budget:
@@ -271,27 +272,20 @@ class HMC:
             leaps = state.latest.leaps.mean()
         return self.chains.count * max(float(leaps), 1)
 
+    def _check_nan(self, rows: Rows, suspects: np.ndarray) -> None:
+        def evaluate(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            found = self.chains.evaluate(points)
+            return found.log_density, found.gradient
+
+        met = (rows.outcome == Outcome.NAN).any(axis=1)
+        check_nan_edge(evaluate, rows.x[met, -1], suspects[met], rows.log_density)
+
     def _assess(self, kept: Kept, tuning: Tuning) -> Assessment:
         draws = self.observe(kept.draws[0])
         hidden = tuning.metric.thinnest(unwrap(kept.draws[0], self.chains.target.period))
         return assess(draws, kept.divergences, self.target_ess, self.superchains, hidden)
 
 
-def _check_options(target: Target, target_ess: Any, budget: Any, chains: Any, kernel: Any) -> None:
-    for name, value in {"target_ess": target_ess, "max_evaluations": budget}.items():
-        if value is not None and not (
-            isinstance(value, numbers.Real) and 0 < float(value) < math.inf
-        ):
-            raise ValueError(f"{name} must be a positive number, not {value!r}.")
-    whole = isinstance(chains, numbers.Integral) and int(chains) >= 4
-    if not whole or (chains > _MOST_SPLIT_CHAINS and chains % _SUPERCHAINS):
-        raise ValueError(f"chains must be 4 to 32, or a larger multiple of 16, not {chains!r}.")
-    if kernel not in ("auto", "jittered", "nuts"):
-        raise ValueError(f"kernel must be 'auto', 'jittered' or 'nuts', not {kernel!r}.")
-    if (np.isfinite(target.low) | np.isfinite(target.high)).any():
-        raise ValueError("HMC needs unbounded coordinates: transform them, or return -inf outside.")
-    if (needed := 2 * target_ess * target.size) > MOST_STORED:
-        raise ValueError(
-            f"target_ess={target_ess} for {target.size} parameters needs {needed * 8e-9:.1f} GB of "
-            f"draws, and the limit is {MOST_STORED * 8e-9:.1f} GB. Ask for a smaller target_ess."
-        )
+def _extended(kept: Kept, rows: Rows) -> Kept:
+    divergences = int((rows.outcome == Outcome.DIVERGENT).sum())
+    return kept.extended(rows.x, rows.log_density, rows.log_likelihood, divergences)

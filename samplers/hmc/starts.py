@@ -7,9 +7,8 @@ import numpy as np
 from samplers.hmc.chains import Chains
 from samplers.hmc.kernel import Rows
 from samplers.hmc.metric import Metric
+from samplers.markov import TRIES, trial_points
 from samplers.target import NoSupportError, check_defined, is_usable
-
-_TRIES = 12
 
 
 def find_starts(
@@ -23,16 +22,8 @@ def find_starts(
     target = chains.target
     count = max(2 * distinct, min(256, 2**13 // target.size))
     pools, usable = [], np.zeros(0, bool)
-    for attempt in range(_TRIES):
-        strata = rng.permuted(np.tile(np.arange(count), (target.size, 1)), axis=1).T
-        points = target.spread((strata + rng.uniform(0.01, 0.99, strata.shape)) / count)
-        if attempt % 2:  # Look nearer and farther too.
-            points = (
-                target.start + (points - target.start) * np.geomspace(1e-4, 1e2, count)[:, None]
-            )
-        if attempt == 0:
-            points[0] = target.start
-        pools.append(chains.evaluate(points).array)
+    for attempt in range(TRIES):
+        pools.append(chains.evaluate(trial_points(target, count, attempt, rng)).array)
         pool = Rows(np.concatenate(pools))
         if attempt == 0 and trust_start:
             check_defined(pool.x[0], pool.log_density[0], pool.gradient[0])

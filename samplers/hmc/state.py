@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from samplers.hmc.checks import Assessment, Problem
-from samplers.hmc.kernel import Outcome, Rows
+from samplers.diagnostics.assessment import Assessment, Problem
+from samplers.hmc.kernel import Rows
 from samplers.hmc.tuning import Tuning
-
-MOST_STORED = 2**28  # Numbers; beyond this, draws are thinned.
+from samplers.markov import Kept
 
 
 class Stage(enum.IntEnum):
@@ -17,32 +16,6 @@ class Stage(enum.IntEnum):
     TUNE = 1
     SAMPLE = 2
     DONE = 3
-
-
-class Kept(NamedTuple):
-    """Draws made with one tuning. Each array is a block's, shaped (chain, draw, ...)."""
-
-    draws: tuple[np.ndarray, ...] = ()
-    densities: tuple[np.ndarray, ...] = ()  # The log density and log likelihood.
-    thinning: int = 1
-    transitions: int = 0  # Of each chain.
-    divergences: int = 0
-
-    def extended(self, draws: np.ndarray, rows: Rows) -> "Kept":
-        part = np.s_[:, -self.transitions % self.thinning :: self.thinning]
-        densities = np.stack([rows.log_density, rows.log_likelihood], axis=-1)
-        kept = Kept(
-            (*self.draws, np.ascontiguousarray(draws[part])),
-            (*self.densities, densities[part]),
-            self.thinning,
-            self.transitions + draws.shape[1],
-            self.divergences + int((rows.outcome == Outcome.DIVERGENT).sum()),
-        )
-        return kept.joined(2) if sum(d.size for d in kept.draws) > MOST_STORED else kept
-
-    def joined(self, stride: int = 1) -> "Kept":
-        draws, densities = ((np.concatenate(blocks, axis=1)[:, ::stride],) for blocks in self[:2])
-        return self._replace(draws=draws, densities=densities, thinning=self.thinning * stride)
 
 
 class State(NamedTuple):

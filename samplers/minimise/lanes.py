@@ -8,6 +8,7 @@ import jax.numpy as jnp
 
 from samplers.minimise.descent import Descent, Status, descent_loop, pack
 from samplers.minimise.directions import BFGS, pressed
+from samplers.runtime.batching import row_at
 from samplers.target import Density
 
 TOLERANCE = 1e-7  # On the fall still to come, as BFGS sees it.
@@ -57,7 +58,7 @@ def fit_kernel(density: Density, plan: Plan) -> Callable[[Any], jax.Array]:
     def attempt(index: jax.Array, carry: tuple[Any, ...]) -> tuple[Any, ...]:
         best, runner_up, gap = carry
         start, inverse, margin = (
-            _row(a, index) for a in (plan.starts, plan.inverses, plan.margins)
+            row_at(a, index) for a in (plan.starts, plan.inverses, plan.margins)
         )
         end = descent_loop(
             objective, BFGS(), start, plan.low, plan.high, inverse, plan.scale,
@@ -166,15 +167,11 @@ def _invert(matrix: jax.Array, free: jax.Array) -> tuple[jax.Array, jax.Array]:
     unit = jnp.where(identity, 1, matrix * scale[:, None] * scale)
 
     def sweep(index: jax.Array, swept: jax.Array) -> jax.Array:
-        axis, row = jnp.arange(size) == index, _row(swept, index)
-        pivot = _row(row, index)
+        axis, row = jnp.arange(size) == index, row_at(swept, index)
+        pivot = row_at(row, index)
         column = jnp.where(axis, -1, row)
         rest = jnp.where(axis[:, None] | axis, 0, swept)
         return rest - column[:, None] * column / jnp.where(pivot > 0, pivot, jnp.nan)
 
     inverse = -jax.lax.fori_loop(0, size, sweep, unit)
     return inverse * scale[:, None] * scale, jnp.abs(inverse).max()
-
-
-def _row(array: jax.Array, index: jax.Array) -> jax.Array:
-    return jax.lax.dynamic_index_in_dim(array, index, 0, False, allow_negative_indices=False)

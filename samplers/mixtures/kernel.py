@@ -22,11 +22,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from samplers.mixtures.mixture import Mixture, radial_log_density
-from samplers.runtime.batching import Tile
+from samplers.runtime.batching import Tile, row_at
 from samplers.target import Density
 
 SCALARS = 4
-_FARTHEST = 7.0  # In the prior's standard deviations. NaN beyond this comes from rounding.
 
 
 class Move(enum.IntEnum):
@@ -62,6 +61,10 @@ class Rows(NamedTuple):
         return self.array[..., -3]
 
     @property
+    def log_density(self) -> np.ndarray:
+        return self.log_prior + self.log_likelihood
+
+    @property
     def log_proposal(self) -> np.ndarray:
         return self.array[..., -2]
 
@@ -71,6 +74,9 @@ class Rows(NamedTuple):
 
     def take(self, index: Any) -> "Rows":
         return Rows(self.array[index])
+
+    def flat(self) -> "Rows":
+        return Rows(self.array.reshape(-1, self.array.shape[-1]))
 
 
 class Goal(NamedTuple):
@@ -86,12 +92,13 @@ class Goal(NamedTuple):
 @dataclass(frozen=True)
 class Kernel:
     """`together` lanes share a call to the likelihood. One alone skips what it need not evaluate,
-    which it can tell if the prior is known to be `normal`.
+    which it can tell if the prior is known to be `normal`. NaN is reported within `farthest`.
     """
 
     together: int
     normal: bool
     glides: bool
+    farthest: float
 
     def __call__(self, density: Density, mixture: Mixture, goal: Goal) -> Tile:
         """`density` gives the log prior and the log likelihood. Inside, lanes are the last axis."""
@@ -100,7 +107,7 @@ class Kernel:
 
         def each(body: Callable[[Mixture, jax.Array, Any], Any], first: Any) -> Any:
             def step(k: jax.Array, carry: Any) -> Any:
-                return body(jax.tree.map(lambda field: _at(field, k), mixture), k, carry)
+                return body(jax.tree.map(lambda field: row_at(field, k), mixture), k, carry)
 
             return jax.lax.fori_loop(0, goal.components, step, first)
 
@@ -121,7 +128,7 @@ class Kernel:
             top = terms.max(axis=0)
 
             def add(_: Mixture, k: jax.Array, carry: Any) -> Any:
-                total = carry[0] + jnp.exp(_at(terms, k) - top)
+                total = carry[0] + jnp.exp(row_at(terms, k) - top)
                 return total, _put(carry[1], total, k)
 
             total, sums = each(add, (jnp.zeros_like(top), jnp.full_like(terms, jnp.inf)))
@@ -208,9 +215,9 @@ class Kernel:
 
             def step(index: jax.Array, carry: Any) -> Any:
                 (x, prior, likelihood, terms, total, sums), history, suspect = carry
-                move, _, lot, *_, threshold = row = _at(numbers, index)
+                move, _, lot, *_, threshold = row = row_at(numbers, index)
                 own = jnp.minimum((sums < lot).sum(axis=0), goal.components - 1)
-                noise, leaps = _at(noises, index), _at(goal.leaps, index)
+                noise, leaps = row_at(noises, index), row_at(goal.leaps, index)
                 trial, ratio = jax.lax.cond(
                     leaps > 0,
                     lambda: glide(x, own, noise, row[1], leaps) if self.glides else (x, 0 * lot),
@@ -229,7 +236,9 @@ class Kernel:
                 ratio += new_prior - prior
                 ratio += jnp.where(goal.power > 0, goal.power * (new_likelihood - likelihood), 0)
                 sound = (new_likelihood < jnp.inf) & (new_prior < jnp.inf)
-                odd = ~sound & (new_prior != -jnp.inf) & (jnp.abs(trial).max(axis=0) < _FARTHEST)
+                odd = (
+                    ~sound & (new_prior != -jnp.inf) & (jnp.abs(trial).max(axis=0) < self.farthest)
+                )
                 new_likelihood = jnp.where(sound & (new_prior > -jnp.inf), new_likelihood, -jnp.inf)
                 new_prior = jnp.where(sound, new_prior, -jnp.inf)
                 accepted = forced | ((ratio > threshold) & (new_likelihood > goal.level))
@@ -258,10 +267,6 @@ def _product(matrix: Any, columns: jax.Array) -> jax.Array:
     if len(matrix) > 4:
         return matrix @ columns
     return functools.reduce(jnp.add, (matrix[:, [i]] * columns[i] for i in range(len(matrix))))
-
-
-def _at(array: jax.Array, index: jax.Array) -> jax.Array:
-    return jax.lax.dynamic_index_in_dim(array, index, 0, False, allow_negative_indices=False)
 
 
 def _put(array: jax.Array, row: jax.Array, index: jax.Array) -> jax.Array:

@@ -39,6 +39,33 @@ class Mixture(NamedTuple):
             radii(size, np.zeros(1)),
         )
 
+    @classmethod
+    def empty(cls, size: int) -> "Mixture":
+        return cls.normal(size).take(slice(0))
+
+    @classmethod
+    def around(cls, mean: np.ndarray, root: np.ndarray) -> "Mixture":
+        """Close to the normal whose covariance has this triangular root."""
+        scale = np.linalg.norm(root, axis=1)
+        return cls.normal(len(mean))._replace(
+            means=mean[None],
+            roots=root[None],
+            whiteners=np.linalg.inv(root / scale[:, None])[None] / scale,
+            log_volumes=np.log(root.diagonal()).sum(keepdims=True),
+        )
+
+    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Independent rows."""
+        chosen = rng.choice(len(self.weights), count, p=self.weights)
+        (mode, inner, outer), y = (
+            self.radii[chosen].T,
+            rng.standard_normal((count, self.means.shape[1])),
+        )
+        fall = np.where(rng.random(count) * (inner + outer) < inner, -inner, outer)
+        radius = np.exp(mode + fall * rng.standard_exponential(count))
+        y *= (radius / np.linalg.norm(y, axis=1))[:, None]
+        return self.means[chosen] + np.einsum("nij,nj->ni", self.roots[chosen], y)
+
     def take(self, index: Any) -> "Mixture":
         return Mixture(*(field[index] for field in self))
 

@@ -20,6 +20,19 @@ class Proposal(NamedTuple):
     mixture: Mixture
     learnt: int = 1
 
+    @classmethod
+    def first(
+        cls, x: np.ndarray, scale: np.ndarray, peaks: Mixture | None, rng: np.random.Generator
+    ) -> "Proposal":
+        """Fitted to rows in any units. `scale` stands in for a spread that they do not show."""
+        centre, sds = x.mean(axis=0), x.std(axis=0)
+        sds = np.where(sds > 1e-14 * np.abs(centre), sds, 1e-3 * scale)
+        peaks = Mixture.empty(len(centre)) if peaks is None else peaks
+        if len(peaks.weights) == 1:
+            return cls(peaks).refitted(x, peaks, 0, rng)
+        proposal = cls(Mixture.around(centre, np.diag(sds)))
+        return proposal.refitted(x, peaks.take(slice(0)), 0, rng).refitted(x, peaks, 0, rng)
+
     def refitted(
         self, x: np.ndarray, peaks: Mixture, splits: int, rng: np.random.Generator
     ) -> "Proposal":

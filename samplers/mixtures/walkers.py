@@ -2,6 +2,7 @@
 
 import math
 import threading
+from collections.abc import Callable
 from dataclasses import fields
 from typing import Any, NamedTuple
 
@@ -17,7 +18,8 @@ from samplers.target import NaNError, Target
 
 COSTLY = 2e5  # Numbers read in one evaluation: about 50 µs.
 _ACCEPTANCE, _GLIDE_ACCEPTANCE = 0.25, 0.6
-_FEWEST_TO_GLIDE = 9  # Coordinates.
+FEWEST_TO_GLIDE = 9  # Coordinates.
+_INDEPENDENT, _GLIDE = Move.JUMP + 1, Move.JUMP + 2  # Kinds of move that are tallied apart.
 
 
 class Scales(NamedTuple):
@@ -35,37 +37,62 @@ class Leg(NamedTuple):
     rows: Rows
     scales: Scales
     highest: Rows
+    acceptance: float
+
+
+class Gait(NamedTuple):
+    """The lanes in a tile, and the lanes and steps in a call; and how far from 0 NaN is reported."""
+
+    width: int
+    capacity: int
+    steps: int
+    farthest: float
+
+    @classmethod
+    def for_live_points(cls, target: Target) -> "Gait":
+        """NaN beyond seven of the prior's standard deviations comes from rounding."""
+        width = 2048 if current_device().accelerator else 32 if target.work > COSTLY else 128
+        return cls(width, width, int(np.clip(2**11 // target.size, 8, 16)), 7.0)
 
 
 class _Apart(Target):
-    """Gives the prior and the likelihood, since a sum would lose the first to rounding."""
-
     def _log_density(self, x: jax.Array, args: Any) -> tuple[jax.Array, jax.Array]:
         terms = self.log_prior(x, args), self.log_likelihood(x, args)
         return jnp.asarray(terms[0], x.dtype), jnp.asarray(terms[1], x.dtype)
 
 
-class Walkers:
-    """The shapes that are compiled. `normal` says that the prior is just the standard normal."""
+def apart(target: Target) -> Target:
+    """Its density gives the prior and the likelihood, since a sum would lose one to rounding."""
+    own = {field.name: getattr(target, field.name) for field in fields(target)}
+    return _Apart(**own | {"cache": target.cache.setdefault("apart", {})})
 
-    def __init__(self, target: Target, normal: bool, differentiable: bool) -> None:
-        own = {field.name: getattr(target, field.name) for field in fields(target)}
-        self.target = target = _Apart(**own | {"cache": target.cache.setdefault("apart", {})})
+
+def _refuse(points: np.ndarray) -> None:
+    raise NaNError(points[0])
+
+
+class Walkers:
+    """The shapes that are compiled. `normal` says that the prior is just the standard normal.
+
+    `on_nan` gets rows at which the density was NaN or +inf.
+    """
+
+    def __init__(
+        self, target: Target, normal: bool, differentiable: bool, gait: Gait | None = None,
+        on_nan: Callable[[np.ndarray], None] = _refuse,
+    ) -> None:  # fmt: skip
+        self.target = target = apart(target)
         self.size, self.device, self.costly = target.size, current_device(), target.work > COSTLY
-        self.width = 2048 if self.device.accelerator else 32 if self.costly else 128
+        gait = gait or Gait.for_live_points(target)
+        self.width, self.steps, self._on_nan = gait.width, gait.steps, on_nan
         together = self.device.width(target.footprint, self.width)
         if not self.device.accelerator:  # What lanes share should stay in a cache.
-            together = (
-                1
-                if self.costly
-                else self.device.width(1, min(together, 2**19 // target.footprint + 2))
-            )
-        self.steps = int(np.clip(2**11 // self.size, 8, 16))
-        self.glides = differentiable and self.size >= _FEWEST_TO_GLIDE
+            together = self.device.width(1, min(together, 2**19 // target.footprint + 2))
+            together = 1 if self.costly and not target.calls_out else together
+        self.glides = differentiable and self.size >= FEWEST_TO_GLIDE
         self._counting = threading.Lock()
-        self._program = target.program(
-            Kernel(together, normal, self.glides), self.width, self.width, quick=False
-        )
+        kernel = Kernel(together, normal, self.glides, gait.farthest)
+        self._program = target.program(kernel, self.width, gait.capacity, quick=False)
 
     @property
     def evaluations(self) -> int:
@@ -99,13 +126,15 @@ class Walkers:
         *,
         level: float = -math.inf,
         power: float = 0.0,
+        frozen: bool = False,
+        most_independent: float = 0.75,
     ) -> Leg:
         """Make ``draws * thinning`` steps from each start, on the density that `Goal` describes."""
-        count, kept, highest = len(starts.array), [], []
+        count, kept, highest, accepted = len(starts.array), [], [], 0
         for done in range(0, draws * thinning, self.steps):
             steps = min(self.steps, draws * thinning - done)
             numbers = self._numbers(count, steps, rng)
-            moves, sizes = self._moves(scales, len(mixture.weights) > 1, (count, steps), rng)
+            moves, sizes = self._moves(scales, most_independent, len(mixture.weights) > 1, (count, steps), rng)
             leaps = np.zeros(self.steps, np.int32)
             if self.glides and scales.independent < 0.2:
                 gliding = np.flatnonzero((done + np.arange(steps)) % 4 == 0)
@@ -118,25 +147,22 @@ class Walkers:
             noise = np.empty((count, self.steps, self.size), float_type())
             noise[:, :steps] = rng.standard_normal((count, steps, self.size), noise.dtype)
             rows = self._run((starts.array, noise, numbers), mixture, steps, level, power, leaps)
-            scales = _tuned(
-                scales,
-                np.where(leaps[:steps] > 0, 5, moves),
-                sizes,
-                rows.outcome == Outcome.ACCEPTED,
-            )
+            taken = rows.outcome == Outcome.ACCEPTED
+            accepted += int(np.count_nonzero(taken))
+            if not frozen:
+                scales = _tuned(scales, np.where(leaps[:steps] > 0, _GLIDE, moves), sizes, taken)
             kept.append(rows.array[:, (-done - 1) % thinning :: thinning])
             highest.append(rows.array[np.unravel_index(rows.log_likelihood.argmax(), moves.shape)])
             starts = rows.take(np.s_[:, -1])
         peaks = Rows(np.array(highest))
-        return Leg(
-            Rows(np.concatenate(kept, axis=1)), scales, peaks.take(peaks.log_likelihood.argmax())
-        )
+        top, rate = peaks.take(peaks.log_likelihood.argmax()), accepted / (count * draws * thinning)
+        return Leg(Rows(np.concatenate(kept, axis=1)), scales, top, rate)
 
     def _moves(
-        self, scales: Scales, several: bool, shape: tuple[int, int], rng: np.random.Generator
+        self, scales: Scales, most: float, several: bool, shape: tuple[int, int], rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """The better the mixture fits, the more of the moves are independent draws from it."""
-        independent = min(0.06 + 4 * scales.independent, 0.75)
+        independent = min(0.06 + 4 * scales.independent, most)
         rest = (1 - independent) * np.array([0.5, 0.2, 0.15 + 0.15 * (not several), 0.15 * several])
         kinds = np.searchsorted(np.cumsum(rest), rng.random(shape))
         moves, jitter = np.minimum(kinds, Move.JUMP), np.exp(rng.uniform(-0.8, 0.8, shape))
@@ -145,7 +171,7 @@ class Walkers:
             scales.walk / self.size**0.5 * jitter**2,
             np.minimum(scales.turn * jitter, 1),
         )
-        return moves, np.where(kinds == 4, 1, sizes)
+        return moves, np.where(kinds == _INDEPENDENT, 1, sizes)
 
     def _numbers(self, count: int, steps: int, rng: np.random.Generator) -> np.ndarray:
         """For each step: its move and size, three lots, a radius's fall, and a log threshold."""
@@ -179,8 +205,8 @@ class Walkers:
     ) -> Rows:
         shared = self._shared(mixture, steps, level, power, leaps)
         history, suspects = self._program(lanes, *shared, evaluations=4 * steps)
-        for suspect in suspects[~np.isnan(suspects[:, 0])]:
-            raise NaNError(suspect)
+        if (met := ~np.isnan(suspects[:, 0])).any():
+            self._on_nan(suspects[met])
         rows = Rows(history[:, :steps])
         with self._counting:
             self.target.tally["evaluations"] += int(
@@ -206,15 +232,28 @@ class Walkers:
 
 def _tuned(scales: Scales, moves: np.ndarray, sizes: np.ndarray, accepted: np.ndarray) -> Scales:
     """Scales that would bring the acceptance of walks and of turns to the goal."""
-    kinds = np.where((moves == Move.JUMP) & (sizes == 1), 4, moves).ravel()
+    kinds = np.where((moves == Move.JUMP) & (sizes == 1), _INDEPENDENT, moves).ravel()
     tries, successes = np.bincount(kinds, minlength=6), np.bincount(kinds, accepted.ravel(), 6)
     goals = np.array([1.3 * _ACCEPTANCE, _ACCEPTANCE, _GLIDE_ACCEPTANCE])
-    rates = (successes[[0, 1, 5]] + 2 * goals) / (tries[[0, 1, 5]] + 2)
+    tuned = [Move.WALK, Move.TURN, _GLIDE]
+    rates = (successes[tuned] + 2 * goals) / (tries[tuned] + 2)
     walk, turn, glide = np.clip(rates / goals, 0.05, 3) ** 0.7
-    independent = (successes[4] + 8 * scales.independent) / (tries[4] + 8)
+    independent = (successes[_INDEPENDENT] + 8 * scales.independent) / (tries[_INDEPENDENT] + 8)
     return Scales(
         min(scales.turn * turn, 2.5),
         min(scales.walk * walk, 1e3),
         independent,
         min(scales.glide * glide, 1.2),
     )
+
+
+def next_thinning(rows: Rows, thinning: int, most: int) -> int:
+    """The steps that would leave draws nearly independent, from chains made with `thinning`."""
+    features = np.concatenate([rows.x, rows.log_likelihood[..., None]], axis=-1)
+    offsets = features - np.median(features[:, -1], axis=0)
+    features = np.arcsinh(offsets / (3 * np.median(np.abs(offsets[:, -1]), axis=0) + 1e-12 * np.abs(features[0, 0]) + 1e-300))
+    changes = np.square(np.diff(features, axis=1)).mean(axis=(0, 1))
+    variances = features.var(axis=(0, 1))
+    varies = variances > 1e-4
+    memory = np.clip(1 - np.min(changes[varies] / variances[varies], initial=2) / 2, 0.01, 0.97)
+    return min(math.ceil(thinning * math.log(0.55) / math.log(memory)), 4 * thinning, most)

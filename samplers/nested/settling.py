@@ -9,7 +9,7 @@ from samplers.diagnostics import summarise
 from samplers.mixtures.kernel import Rows
 from samplers.mixtures.mixture import Mixture
 from samplers.mixtures.proposals import Proposal
-from samplers.mixtures.walkers import Scales, Walkers
+from samplers.mixtures.walkers import Scales, Walkers, next_thinning
 from samplers.nested.evidence import Estimate, bridge
 from samplers.nested.peaks import Peaks
 from samplers.runtime import Verdict
@@ -126,18 +126,7 @@ class Settling:
 
     def _after_tuning(self, state: State, rows: Rows, scales: Scales) -> State:
         """Thin until draws are nearly independent, and end when the mixture gains no more."""
-        features = np.concatenate([rows.x, rows.log_likelihood[..., None]], axis=-1)
-        changes, variances = (
-            np.square(np.diff(features, axis=1)).mean(axis=(0, 1)),
-            features.var(axis=(0, 1)),
-        )
-        memory = np.clip(
-            1 - np.min(changes[variances > 0] / variances[variances > 0], initial=2) / 2, 0.01, 0.97
-        )
-        thinning = min(
-            math.ceil(state.thinning * math.log(0.55) / math.log(memory)), 4 * state.thinning
-        )
-        thinning = min(thinning, 30 + 5 * self.walkers.size)
+        thinning = next_thinning(rows, state.thinning, 30 + 5 * self.walkers.size)
         steady = 0.6 * state.thinning <= thinning <= 1.5 * state.thinning + 1
         steady &= scales.independent < 1.15 * state.scales.independent + 0.01
         tuned = state.tuned + 1 if steady else 0

@@ -135,3 +135,8 @@ def lanewise(function: Callable[[Any], Any]) -> Tile:
         return jax.tree.map(lambda leaf: jnp.expand_dims(leaf, 0), result)
 
     return tile
+
+
+def row_at(array: jax.Array, index: jax.Array) -> jax.Array:
+    """``array[index]``, without the test for a negative index that slows a small loop."""
+    return jax.lax.dynamic_index_in_dim(array, index, 0, False, allow_negative_indices=False)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from samplers import NaNError, Target, hmc, minimise
-from samplers.hmc.checks import assess
+from samplers.diagnostics.assessment import assess
 from samplers.runtime.device import GPU
 from tests.support import assert_moments
 

@@ -6,9 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from samplers.diagnostics import Summary, rhat_limit, summarise
-from samplers.hmc.chains import Chains
-from samplers.hmc.kernel import Outcome, Rows
-from samplers.target import check_defined, find_edge
 
 DIVERGENCE_RATE = 0.004  # The most divergent trajectories allowed for each effective draw.
 
@@ -55,7 +52,7 @@ def assess(
     failures = {
         Problem.IMPROPER: run_off(draws[:, :: max(draws.shape[1] // 16, 1)]).any(),
         Problem.DIVERGENCES: divergences > DIVERGENCE_RATE * max(ess, target_ess),
-        Problem.STUCK: _has_stuck_chain(draws),
+        Problem.STUCK: _has_stuck_chain(both),
         Problem.RHAT: not excess <= 1,
         Problem.FEW_DRAWS: not ess >= target_ess,
     }
@@ -76,26 +73,8 @@ def run_off(draws: np.ndarray) -> np.ndarray:
     return ~(largest < limits.max**0.45) | vanishing
 
 
-def check_nan(chains: Chains, rows: Rows, suspects: np.ndarray) -> None:
-    """Raise `NaNError` if a point where a chain met NaN leads to an edge near the bulk."""
-    met = np.flatnonzero((rows.outcome == Outcome.NAN).any(axis=1))
-    met = met[np.isfinite(suspects[met]).all(axis=1)]
-    if not met.size:
-        return
-
-    def evaluate(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        found = chains.evaluate(points)
-        return found.log_density, found.gradient
-
-    inside, outside = find_edge(evaluate, rows.x[met, -1], suspects[met], halvings=32)
-    near = evaluate(inside)[0] > np.quantile(rows.log_density, 0.05) - 6
-    if near.any():
-        for point in zip(outside[near], *evaluate(outside[near]), strict=True):
-            check_defined(*point)
-
-
 def _has_stuck_chain(draws: np.ndarray) -> bool:
     """Whether a chain stood still for a quarter of the run, and for 20 draws or more."""
     span = max(draws.shape[1] // 4, 20)
-    some = draws[..., :8]
+    some = draws[..., [*range(min(draws.shape[2], 8)), -1]]
     return bool((some[:, span:] == some[:, :-span]).all(axis=2).any())

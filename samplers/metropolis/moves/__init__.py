@@ -1,0 +1,18 @@
+"""Moves, which share one interface and can be mixed, and given blocks of parameters."""
+
+from samplers.metropolis.moves.base import Move
+from samplers.metropolis.moves.ensemble import DifferentialEvolution, Stretch
+from samplers.metropolis.moves.searching import Discrete, Hamiltonian, Slice
+from samplers.metropolis.moves.simple import Adaptive, Jump, RandomWalk
+
+__all__ = [
+    "Adaptive",
+    "DifferentialEvolution",
+    "Discrete",
+    "Hamiltonian",
+    "Jump",
+    "Move",
+    "RandomWalk",
+    "Slice",
+    "Stretch",
+]
