@@ -10,12 +10,11 @@ import numpy as np
 
 from jaxstat.bayesian.posterior import Posterior, extreme_draws
 from jaxstat.model import Model
-from jaxstat.model.distributions import Cauchy, Dirichlet, Distribution
+from jaxstat.model.distributions import Dirichlet, Distribution
 from jaxstat.model.draws import (
+    Proposal,
     checked_count,
-    log_factors,
     log_likelihoods,
-    log_priors,
     prior_norm,
     without_prior,
 )
@@ -23,7 +22,6 @@ from jaxstat.model.entries import Entry, make_entry
 from jaxstat.model.fingerprint import Observed, observed_sums
 from jaxstat.model.model import require_model
 from jaxstat.model.names import UnknownName, listing
-from jaxstat.model.standard import standard_view
 from jaxstat.model.views import with_checked_quadrature
 from jaxstat.results.base import warned
 from jaxstat.results.progress import progress_bar
@@ -129,30 +127,19 @@ def rejection(
             raise TypeError(f"log_bound is {log_bound!r}. Pass a number, or None to have it found.")
         if not math.isfinite(log_bound := float(log_bound)):
             raise ValueError(f"log_bound is {log_bound}. Pass a finite one, or None.")
-    options = _proposed(model, proposal), log_bound, count, max_evaluations, as_seed(seed), progress
+    options = _checked(model, proposal), log_bound, count, max_evaluations, as_seed(seed), progress
     return warned(with_checked_quadrature(model, lambda m: _sample(m, *options), extreme_draws))
 
 
 def _sample(
-    model: Model, proposed: Model | None, log_bound: float | None, count: int,
+    model: Model, given: Mapping[str, Distribution], log_bound: float | None, count: int,
     budget: float | None, seed: int, progress: bool | None,
 ) -> RejectionPosterior:  # fmt: skip
-    standard = standard_view(proposed or model)
-    view = standard.view
-
-    def prior_ratio(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The values at rows of coordinates, and the log of their prior over their proposal."""
-        rows, prior = view.values(z), log_factors(standard, z)
-        with np.errstate(invalid="ignore"):
-            if proposed is not None:
-                own = log_priors(model, rows)
-                prior = np.where(own == -np.inf, own, prior + own - log_priors(proposed, rows))
-            if standard.measurements:  # These were drawn from, so they must not count again.
-                prior = np.where(prior == -np.inf, prior, prior - standard.measurements(z))
-        return rows, prior
+    proposal = Proposal(model, given)
+    view = proposal.view
 
     def log_ratio(z: np.ndarray) -> np.ndarray:
-        rows, prior = prior_ratio(z)
+        rows, prior = proposal(z)
         with np.errstate(invalid="ignore"):
             return prior + log_likelihoods(model, rows, prior)
 
@@ -171,7 +158,8 @@ def _sample(
                 f"The posterior is zero at all of {error.tried:,} proposals. Check that the model "
                 "can produce the data, give a closer proposal=, or use js.metropolis."
             ) from None
-    if len(state.accepted) < (count if engine.hopeless(state) else _FEWEST_DRAWS):
+    gave_up = engine.hopeless(state) and state.evaluations < budget
+    if len(state.accepted) < (count if gave_up else _FEWEST_DRAWS):
         if interrupted:
             raise KeyboardInterrupt
         raise ValueError(_hopeless(state, engine, view.describe(state.peak)))
@@ -184,45 +172,29 @@ def _sample(
             f"Only {len(state.accepted):,} draws were accepted in {state.evaluations:,} "
             "evaluations. Raise max_evaluations, give a closer proposal=, or use js.metropolis."
         )
-    rows, prior = prior_ratio(state.accepted)
+    rows, prior = proposal(state.accepted)
     log_likelihood = state.log_ratios[: len(rows)] - prior
     return RejectionPosterior(model, rows, log_likelihood, state, seed, problem)
 
 
-def _proposed(model: Model, proposal: Any) -> Model | None:
-    """The model whose priors are the proposal; None if that is the model itself."""
-    entries = dict(model._elements.entries)
+def _checked(model: Model, proposal: Any) -> Mapping[str, Distribution]:
     proposal = {} if proposal is None else proposal
     if not isinstance(proposal, Mapping):
         raise TypeError(f"proposal must be a dict of distributions by name, not {proposal!r}.")
-    proposal = _for_measurements(model) | dict(proposal)
     for name, distribution in proposal.items():
         if name not in model._elements.varying:
             raise UnknownName(name, model._elements.varying, "free parameter")
-        entries[name] = _replaced(name, entries[name], distribution)
+        _require_cover(name, model._elements.entries[name], distribution)
     if free := [name for name in without_prior(model) if name not in proposal]:
         raise ValueError(
             f"There is no prior to draw {listing(free)} from. Give each js.Free a distribution "
             f"that covers its range, as in proposal={{{free[0]!r}: js.Cauchy(centre, width)}}."
         )
-    return model._derived(entries) if proposal else None
+    return proposal
 
 
-def _for_measurements(model: Model) -> dict[str, Distribution]:
-    """Heavy-tailed proposals for parameters whose only prior is a measurement that is not normal."""
-    found: dict[str, Distribution] = {}
-    for name in model._elements.varying:
-        entry = model._elements.entries[name]
-        if entry.prior is None and entry.measurement and callable(entry.spec.sd):
-            assert entry.landmarks is not None
-            lower, middle, upper = entry.landmarks
-            wide = Cauchy(middle, (upper - lower) / 2, size=entry.shape)
-            found[name] = wide.truncate(entry.low, entry.high)
-    return found
-
-
-def _replaced(name: str, entry: Entry, proposal: Any) -> Entry:
-    """The entry with the proposal as its prior, which must be able to draw all that it allows."""
+def _require_cover(name: str, entry: Entry, proposal: Any) -> None:
+    """Refuse a proposal that cannot draw all that the parameter allows."""
     if not isinstance(proposal, Distribution):
         raise TypeError(f"The proposal of {name!r} is {proposal!r}. Pass a distribution.")
     if proposal.shape != entry.shape:
@@ -232,7 +204,7 @@ def _replaced(name: str, entry: Entry, proposal: Any) -> Entry:
         )
     new = make_entry(name, proposal, {})
     low, high = np.fmax(entry.low, -np.inf), np.fmin(entry.high, np.inf)
-    covers = np.all((new.low <= low) & (new.high >= high))
+    covers: Any = np.all((new.low <= low) & (new.high >= high))
     covers &= entry.simplex == isinstance(proposal, Dirichlet)
     covers &= (entry.choices is None) == (new.choices is None)
     if covers and entry.choices is not None:
@@ -245,10 +217,9 @@ def _replaced(name: str, entry: Entry, proposal: Any) -> Entry:
         ).any()
     if not covers:
         raise ValueError(
-            f"The proposal {proposal!r} does not cover {name!r}, which is {entry.spec!r}. Give one "
-            "of the same kind that can draw every value allowed, or narrow the parameter's range."
+            f"The proposal {proposal!r} does not cover {name!r}, which is {entry.spec!r}. Give "
+            "one of its kind that can draw every value allowed, or narrow the parameter's range."
         )
-    return new._replace(pins=entry.pins, measurement=entry.measurement)
 
 
 def _breach(error: EnvelopeError, where: str, log_bound: float | None) -> str:
@@ -272,6 +243,6 @@ def _hopeless(state: State, engine: Rejection, where: str) -> str:
             "tail, and may have no bound. Give a proposal= with heavier tails"
         )
     return (
-        f"The acceptance is hopeless: about {state.acceptance:.1g}, so {engine.count:,} draws need "
+        f"The acceptance is hopeless: about {state.acceptance:.1g}, so {engine.wanted:,} draws need "
         f"more than the {engine.budget:,.0f} of max_evaluations. {remedy}, or use js.metropolis."
     )

@@ -73,7 +73,7 @@ def discrepancies(series: list[Series]) -> dict[str, np.ndarray]:
     Residuals are taken from the mean and sd of all rows together, which treats the data just as it
     does a replica, and so keeps tail probabilities exact.
     """
-    found = {}
+    found: dict[str, np.ndarray] = {}
     for each in series:
         values = each.values[:, ~np.isnan(each.values[0])]
         if (values >= 0).all() and not (values[1:] % 1).any():  # This power unskews small counts.

@@ -197,9 +197,15 @@ def _as_weighted(posterior: Posterior) -> _Weighted:
     return _Weighted(posterior._draws, log_likelihood, np.zeros(shape), float(share))
 
 
+def _order(source: Model, to: Model) -> list[int]:
+    """Where each element of one model is in the other."""
+    positions = {name: position for position, name in enumerate(source.names)}
+    return [positions[name] for name in to.names]
+
+
 def _carried(rows: np.ndarray, source: Model, to: Model) -> np.ndarray:
     """Rows in another model's order of parameters, and on its turn of each shared period."""
-    order = list(map({name: i for i, name in enumerate(source.names)}.get, to.names))
+    order = _order(source, to)
     rows, same = rows[:, order], np.isclose(source._elements.period[order], to._elements.period)
     outside = (rows < to._elements.low) | (rows > to._elements.high)
     return np.where(same & outside, to._elements.wrap(rows), rows)
@@ -244,7 +250,7 @@ def _strays(
     """Under the new model: the points met that would outweigh every sample, and their share."""
     elements = new._elements
     low, high = np.fmax(elements.low, -np.inf), np.fmin(elements.high, np.inf)
-    order = list(map(old.names.index, new.names))
+    order = _order(old, new)
     walls = old._elements.low[order], old._elements.high[order]
     mirror = np.where(walls[0] > low, walls[0], np.where(walls[1] < high, walls[1], np.nan))
     discrete, sd = elements.discrete, picked.std(axis=0)

@@ -3,14 +3,16 @@
 import math
 import numbers
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxstat.model.layout import Layout, LayoutArgs, _joined
+from jaxstat.model.distributions import Cauchy, Distribution
+from jaxstat.model.entries import make_entry
+from jaxstat.model.layout import Layout, LayoutArgs, _joined, make_layout
 from jaxstat.model.model import Model, total_log_likelihood
 from jaxstat.model.relay import relaying
 from jaxstat.model.standard import Standard, standard_view
@@ -45,7 +47,7 @@ def log_priors(model: Model, rows: np.ndarray) -> np.ndarray:
         return jnp.where((total == -jnp.inf) | (factor == -jnp.inf), -jnp.inf, total + factor)
 
     outside = ((rows < elements.low) | (rows > elements.high)).any(axis=1)
-    for position in np.flatnonzero(elements.discrete):
+    for position in np.flatnonzero(elements.discrete).tolist():
         outside |= ~np.isin(rows[:, position], np.asarray(elements.choices(position)))
     found = _at_rows(model, ("prior", extra), term, rows, model._coordinates.args)
     return np.where(outside, -np.inf, found)
@@ -72,13 +74,32 @@ def log_posteriors(model: Model, rows: np.ndarray) -> np.ndarray:
     return log_prior + log_likelihoods(model, rows, log_prior)
 
 
-def log_factors(standard: Standard, z: np.ndarray) -> np.ndarray:
-    """The log of the factor by which the prior of rows of coordinates is not standard normal."""
-    if standard.normal:
-        return np.zeros(len(z))
-    target = prior_target(standard.view.target)
-    width = current_device().width(target.footprint, 256)
-    return target.program(_factor, width, 16 * width)(z)
+class Proposal:
+    """Draws from a model's priors, or from distributions `given` in place of some.
+
+    A parameter whose only prior is a measurement that is not normal gets a heavy-tailed one.
+    """
+
+    def __init__(self, model: Model, given: Mapping[str, Distribution]) -> None:
+        entries, given = dict(model._elements.entries), _for_measurements(model) | dict(given)
+        for name, distribution in given.items():
+            kept = {"pins": entries[name].pins, "measurement": entries[name].measurement}
+            entries[name] = make_entry(name, distribution, {})._replace(**kept)
+        self._model = model
+        self._standard = standard_view(model._derived(entries) if given else model)
+        self.view = self._standard.view
+
+    def __call__(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The values at standard normal rows, and the log of their prior over their proposal."""
+        rows, ratio = self.view.values(z), _log_factors(self._standard, z)
+        with np.errstate(invalid="ignore"):
+            if self.view.model is not self._model:
+                own = log_priors(self._model, rows)
+                ratio += own - log_priors(self.view.model, rows)
+                ratio[own == -np.inf] = -np.inf
+            if measurements := self._standard.measurements:  # They are part of the proposal.
+                ratio = np.where(ratio == -np.inf, ratio, ratio - measurements(z))
+        return rows, ratio
 
 
 def without_prior(model: Model) -> list[str]:
@@ -95,9 +116,16 @@ def draw_prior(model: Model, count: int, seed: int) -> PriorSample:
     if standard.normal:
         z = generator(seed, 0).standard_normal((count, size))
         return PriorSample(view.values(z), Estimate(0.0, 0.0), count)
+    proposal, measured = Proposal(model, {}), _measured_priors(model)
+
+    def log_ratio(z: np.ndarray) -> np.ndarray:
+        rows, ratio = proposal(z)
+        return np.where(ratio == -np.inf, ratio, ratio + measured(rows))
+
     try:
+        view = proposal.view
         budget = 1e6 + 1e3 * count
-        engine = Rejection(lambda z: log_factors(standard, z), size, count, 2**16, budget, seed)
+        engine = Rejection(log_ratio, size, count, 2**16, budget, seed)
         try:
             state, interrupted = engine.sample()
             if interrupted:
@@ -107,6 +135,7 @@ def draw_prior(model: Model, count: int, seed: int) -> PriorSample:
                 return PriorSample(view.values(state.accepted), norm, count)
         except (NoSupportError, EnvelopeError):
             pass
+        view = standard.view
         drawn = _draw_nested(prior_target(view.target), count, seed)
         return drawn._replace(rows=view.values(drawn.rows))
     except NaNError as error:
@@ -137,7 +166,7 @@ def checked_count(name: str, count: Any, size: int, least: int = 4) -> int:
         raise ValueError(f"{name} is {count!r}. Pass a number, {least} or more.")
     if float(count) * size > _MOST_NUMBERS:
         raise ValueError(f"{name}={count:g} needs {float(count) * size * 8e-9:,.0f} GB. Lower it.")
-    return math.ceil(count)
+    return math.ceil(float(count))
 
 
 def _draw_nested(target: Target, count: int, seed: int) -> PriorSample:
@@ -146,6 +175,42 @@ def _draw_nested(target: Target, count: int, seed: int) -> PriorSample:
     chosen = generator(seed, 0).choice(len(z), count, replace=len(z) < count)
     norm = Estimate(result.logz, result.logz_error)
     return PriorSample(z[chosen], norm, count / 2, result.converged)
+
+
+def _for_measurements(model: Model) -> dict[str, Distribution]:
+    found: dict[str, Distribution] = {}
+    for name in model._elements.varying:
+        entry = model._elements.entries[name]
+        if entry.prior is None and entry.measurement and callable(entry.spec.sd):
+            assert entry.landmarks is not None
+            lower, middle, upper = entry.landmarks
+            wide = Cauchy(middle, (upper - lower) / 2, size=entry.shape)
+            found[name] = wide.truncate(entry.low, entry.high)
+    return found
+
+
+def _measured_priors(model: Model) -> Callable[[np.ndarray], np.ndarray]:
+    """From rows of values to the terms of the measurements that count as priors."""
+    layout, args = make_layout(
+        {
+            name: entry
+            if entry.prior is None and entry.free.any()
+            else entry._replace(measurement=None)
+            for name, entry in model._elements.entries.items()
+        }
+    )
+    if not layout.measurements:
+        return lambda rows: np.zeros(len(rows))
+    return lambda rows: _at_rows(model, layout, layout.log_measurements, rows, args)
+
+
+def _log_factors(standard: Standard, z: np.ndarray) -> np.ndarray:
+    """The log of the factor by which the prior of rows of coordinates is not standard normal."""
+    if standard.normal:
+        return np.zeros(len(z))
+    target = prior_target(standard.view.target)
+    width = current_device().width(target.footprint, 256)
+    return np.array(target.program(_factor, width, 16 * width)(z), float)
 
 
 def _factor(density: Density) -> Tile:

@@ -44,6 +44,7 @@ def test_the_prior_has_hierarchies_measurements_and_log_prior(tmp_path):
     assert str(prior).startswith("Prior: 4,000 draws")
 
 
+@pytest.mark.slow
 def test_a_log_prior_too_sharp_for_rejection():
     model = model_of(lambda x: 0.0, lambda x: normal(x, 0.5, 1e-3), x=js.Uniform(0, 1, size=2))
     assert_moments(js.sample_prior(model, seed=0).samples["x"][None], 0.5, 1e-3, 1000)
@@ -81,6 +82,7 @@ def test_a_wrong_model_is_caught_and_a_right_one_is_not(rates, culprit):
     assert_mean(check.replicated["n"].mean(axis=1)[None], (1 + counts.sum()) / 30.05, 0.03)
 
 
+@pytest.mark.slow
 def test_prior_p_values_are_uniform():
     toys = js.sample_prior(FLAT, 60, seed=0).predict()["n"]
     found = [

@@ -89,7 +89,7 @@ def test_wider_bounds_are_refused_only_with_mass_beyond_the_old(unit):
 
 def test_an_invalid_posterior_stays_so():
     with pytest.warns(js.JaxstatWarning):
-        old = js.rejection(UNIT, max_evaluations=28_000, seed=0)
+        old = js.rejection(UNIT, max_evaluations=32_000, seed=0)
     with pytest.warns(js.JaxstatWarning, match="reweighted is not valid"):
         js.reweight(old, UNIT, seed=0)
 
