@@ -94,6 +94,7 @@ class PredictiveCheck(Result):
         rows = source._rows[np.resize(rng.permutation(len(source._rows)), count)]
         points = model._elements.points(rows)
         drawn = model._likelihood.predict(points, model._data, rng)
+        checked_count("n", count, sum(leaf[0].size for leaf in jax.tree.leaves(drawn)))
         first = jax.tree.map(lambda values: values[0], points)
         self._set(
             model=model,

@@ -243,6 +243,6 @@ def _hopeless(state: State, engine: Rejection, where: str) -> str:
             "tail, and may have no bound. Give a proposal= with heavier tails"
         )
     return (
-        f"The acceptance is hopeless: about {state.acceptance:.1g}, so {engine.wanted:,} draws need "
-        f"more than the {engine.budget:,.0f} of max_evaluations. {remedy}, or use js.metropolis."
+        f"The acceptance is hopeless: about {state.acceptance:.1g}, so {engine.wanted:,} draws "
+        f"need more than max_evaluations={engine.budget:,.0f}. {remedy}, or use js.metropolis."
     )

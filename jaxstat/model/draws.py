@@ -83,8 +83,8 @@ class Proposal:
     def __init__(self, model: Model, given: Mapping[str, Distribution]) -> None:
         entries, given = dict(model._elements.entries), _for_measurements(model) | dict(given)
         for name, distribution in given.items():
-            kept = {"pins": entries[name].pins, "measurement": entries[name].measurement}
-            entries[name] = make_entry(name, distribution, {})._replace(**kept)
+            old, new = entries[name], make_entry(name, distribution, {})
+            entries[name] = new._replace(pins=old.pins, measurement=old.measurement)
         self._model = model
         self._standard = standard_view(model._derived(entries) if given else model)
         self.view = self._standard.view

@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 
 import jaxstat as js
+from samplers.rejection import Rejection
 from tests.support import SIGMAS, assert_mean, assert_moments, model_of, normal, poisson, wall
 
 GRAVITY = model_of(lambda g: normal(12.0, g, 2.0), g=js.Uniform(0, 30))
@@ -49,6 +50,20 @@ def test_a_narrow_peak_that_few_draws_hit_gets_its_weight():
     result = js.rejection(model_of(log_likelihood, x=js.Uniform(-0.5, 1)), target_ess=200, seed=0)
     assert_mean(result.samples["x"][None] > 0.89, 0.5)
     assert result.log_bound >= stats.norm(0, 5e-5).logpdf(0) - np.log(2)
+
+
+def test_draws_stay_exact_when_the_bound_is_raised_late():
+    def log_ratio(z):  # A step 100 times as high as the rest, with no slope that leads to it.
+        return np.log(np.where((z[:, 0] > 0) & (z[:, 0] < 0.0025), 100.0, 1.0))
+
+    shares, raised = [], 0
+    for seed in range(10):
+        engine = Rejection(log_ratio, size=1, wanted=8000, survey=4, budget=1e7, seed=seed)
+        raised += engine.adapt(engine.block(engine.init())).bound < 1
+        shares.append(log_ratio(engine.sample()[0].accepted) > 0)
+    assert raised > 3
+    width = stats.norm.cdf(0.0025) - 0.5
+    assert_mean(shares, 100 * width / (1 + 99 * width))
 
 
 def test_proposals_for_free_measured_and_bounded_parameters():
