@@ -107,6 +107,8 @@ def _flags(interval: Interval) -> list[str]:
 
 def bracketed(segment: Segment, error: float | None = None) -> str:
     """A segment with digits to suit an error, by default a twentieth of its length."""
+    if error is None and all(abs(end) < 1e6 and end % 1 == 0 for end in segment):
+        return f"[{segment[0] + 0.0:g}, {segment[1] + 0.0:g}]"
     error = abs(segment[1] - segment[0]) / 20 if error is None else error
     signed = segment[0] * segment[1] > 0  # If so, an end near zero keeps two digits.
     low, high = (rounded(end, min(error, abs(end)) if signed else error) for end in segment)

@@ -161,25 +161,30 @@ class Metropolis:
     def _after_tuning(self, state: State, rows: Rows) -> State:
         """Thin until draws are nearly independent, and end when the tuning gains no more."""
         stepper, fit = self.stepper, self.stepper.fit(state.tuning)
-        thinning = next_thinning(rows, state.thinning, stepper.most_thinning)
+        # Checking a draw costs more than a cheap step, and sticky tails mix more slowly than this shows.
+        goal = 0.55 if stepper.is_plain(state.tuning) else 0.4
+        thinning = next_thinning(rows, state.thinning, stepper.most_thinning, goal)
         drifts = np.diff(rows.log_density.reshape(len(rows.array), 2, -1).mean(axis=2))
         calm = abs(drifts.mean()) <= 3.5 * drifts.std() / math.sqrt(len(drifts))
         steady = calm and 0.6 * state.thinning <= thinning <= 1.4 * state.thinning + 0.7
         state = state._replace(
-            training=rows.flat().x,
             thinning=thinning,
             rounds=state.rounds + 1,
             steady=state.steady + 1 if steady else 0,
             endless=state.endless + 1 if self._is_endless(rows.flat()) else 0,
         )
-        if state.endless >= _MOST_ENDLESS or not np.abs(state.training).max() < 1e100:
+        if state.endless >= _MOST_ENDLESS or not np.abs(rows.x).max() < 1e100:
             kept = Kept().extended(rows.x, rows.log_density, rows.log_likelihood)
             found = self._assess(kept)._replace(problem=Problem.IMPROPER)
             return state._replace(kept=kept, assessment=found, done=True)
         covered = True
-        if rows.log_proposal.any() and not (stepper.is_plain(state.tuning) and state.scouts is None):
-            state, covered = self._scouted(state, rows)
-        good = calm and thinning <= 3 and fit > (0.55, 0.45, 0.3)[min(state.rounds - 1, 2)]
+        if rows.log_proposal.any() and not (
+            stepper.is_plain(state.tuning) and state.scouts is None
+        ):
+            state, covered = self._scouted(state, rows, calm)
+        else:
+            state = state._replace(training=rows.flat().x)
+        good = calm and thinning <= 4 and fit > (0.55, 0.45, 0.3)[min(state.rounds - 1, 2)]
         ready = (covered and (good or state.steady >= 3)) or state.rounds >= _MOST_ROUNDS
         if (state.endless or not ready) and self._spent < 0.7 * self.budget:
             return state
@@ -193,7 +198,7 @@ class Metropolis:
             acceptances=(),
         )
 
-    def _scouted(self, state: State, rows: Rows) -> tuple[State, bool]:
+    def _scouted(self, state: State, rows: Rows, calm: bool) -> tuple[State, bool]:
         """Chains stick where the mixture is thin, and reach such places too seldom to show it. So
         scouts run at a lower power, and the next mixture leans towards what this one missed.
 
@@ -201,19 +206,39 @@ class Metropolis:
         """
         rng, stepper = generator(self.seed, 2**21 + state.blocks), self.stepper
         starts = state.last if state.scouts is None else state.scouts
-        hot = stepper.advance(starts, state.tuning, _DRAWS, state.thinning + 2, rng, _SCOUTING, True)[0]
+        hot = stepper.advance(
+            starts,
+            state.tuning,
+            _DRAWS,
+            state.thinning + (2 if stepper.costly else 6),
+            rng,
+            _SCOUTING,
+            True,
+        )[0]
         both = Rows(np.concatenate([rows.array, hot.array], axis=1)).flat()
-        logs = both.log_density - both.log_proposal - np.median(rows.log_density - rows.log_proposal)
+        logs = (
+            both.log_density - both.log_proposal - np.median(rows.log_density - rows.log_proposal)
+        )
         depth = rows.log_density.min() - both.log_density
         weights = (depth < 10) * np.exp(0.6 * np.minimum(logs, 2))
         training = both.x[np.sort(resampled(weights, len(weights), rng))]
+        if calm and (
+            state.scouts is not None or state.retries
+        ):  # Rare places must not be forgotten.
+            old = state.training[:: -(-len(state.training) // len(training))]
+            order = np.argsort(np.r_[np.linspace(0, 1, len(old)), np.linspace(0, 1, len(training))])
+            training = np.r_[old, training][order]
         missed = np.mean((logs > 3) & (depth < 2))
-        self.missed = missed
-        return state._replace(training=training, scouts=hot.take(np.s_[:, -1])), bool(missed < 0.004)
+        return state._replace(training=training, scouts=hot.take(np.s_[:, -1])), bool(
+            missed < 0.003
+        )
 
     def _is_endless(self, rows: Rows) -> bool:
         """Whether the density is as high 100 sds out, along a coordinate or the longest axis."""
-        sds, best = rows.x.std(axis=0) * ~self.stepper.target.discrete, rows.x[rows.log_density.argmax()]
+        sds, best = (
+            rows.x.std(axis=0) * ~self.stepper.target.discrete,
+            rows.x[rows.log_density.argmax()],
+        )
         scaled = np.nan_to_num((rows.x - best) / sds, posinf=0, neginf=0)
         scaled -= scaled.mean(axis=0)
         ways = 100 * np.vstack([np.diag(sds), sds * np.linalg.eigh(scaled.T @ scaled)[1][:, -1]])
@@ -264,5 +289,3 @@ class Metropolis:
                 certain, x[..., self.stepper.target.discrete], values
             )
         return assess(draws, 0, self.target_ess, self.superchains, hidden)
-
-

@@ -4,7 +4,6 @@ Tempering alone loses a narrow mode, whose share is tiny at high temperatures. C
 """
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np

@@ -103,7 +103,15 @@ class Jumps(Stepper):
         # Only small moves find what the mixture has missed.
         share = 0.3 if frozen and power < 1 else 0.9 if self.is_plain(tuning) else 0.65
         leg = walkers.advance(
-            starts, mixture, scales, draws, thinning, rng, power=power, frozen=frozen, most_independent=share
+            starts,
+            mixture,
+            scales,
+            draws,
+            thinning,
+            rng,
+            power=power,
+            frozen=frozen,
+            most_independent=share,
         )
         return leg.rows, _Mixing(proposal, leg.scales), {"mixture": leg.acceptance}
 

@@ -134,7 +134,9 @@ class Walkers:
         for done in range(0, draws * thinning, self.steps):
             steps = min(self.steps, draws * thinning - done)
             numbers = self._numbers(count, steps, rng)
-            moves, sizes = self._moves(scales, most_independent, len(mixture.weights) > 1, (count, steps), rng)
+            moves, sizes = self._moves(
+                scales, most_independent, len(mixture.weights) > 1, (count, steps), rng
+            )
             leaps = np.zeros(self.steps, np.int32)
             if self.glides and scales.independent < 0.2:
                 gliding = np.flatnonzero((done + np.arange(steps)) % 4 == 0)
@@ -159,7 +161,12 @@ class Walkers:
         return Leg(Rows(np.concatenate(kept, axis=1)), scales, top, rate)
 
     def _moves(
-        self, scales: Scales, most: float, several: bool, shape: tuple[int, int], rng: np.random.Generator
+        self,
+        scales: Scales,
+        most: float,
+        several: bool,
+        shape: tuple[int, int],
+        rng: np.random.Generator,
     ) -> tuple[np.ndarray, np.ndarray]:
         """The better the mixture fits, the more of the moves are independent draws from it."""
         independent = min(0.06 + 4 * scales.independent, most)
@@ -247,13 +254,16 @@ def _tuned(scales: Scales, moves: np.ndarray, sizes: np.ndarray, accepted: np.nd
     )
 
 
-def next_thinning(rows: Rows, thinning: int, most: int) -> int:
-    """The steps that would leave draws nearly independent, from chains made with `thinning`."""
+def next_thinning(rows: Rows, thinning: int, most: int, goal: float = 0.55) -> int:
+    """The steps that bring the draws' correlation to a goal, from chains made with `thinning`."""
     features = np.concatenate([rows.x, rows.log_likelihood[..., None]], axis=-1)
     offsets = features - np.median(features[:, -1], axis=0)
-    features = np.arcsinh(offsets / (3 * np.median(np.abs(offsets[:, -1]), axis=0) + 1e-12 * np.abs(features[0, 0]) + 1e-300))
+    features = np.arcsinh(
+        offsets
+        / (3 * np.median(np.abs(offsets[:, -1]), axis=0) + 1e-12 * np.abs(features[0, 0]) + 1e-300)
+    )
     changes = np.square(np.diff(features, axis=1)).mean(axis=(0, 1))
     variances = features.var(axis=(0, 1))
     varies = variances > 1e-4
     memory = np.clip(1 - np.min(changes[varies] / variances[varies], initial=2) / 2, 0.01, 0.97)
-    return min(math.ceil(thinning * math.log(0.55) / math.log(memory)), 4 * thinning, most)
+    return min(math.ceil(thinning * math.log(goal) / math.log(memory)), 4 * thinning, most)
