@@ -83,6 +83,15 @@ def test_the_model_selection_example():
     assert "HMC converged: False" in output
 
 
+def test_the_samplers_example(tmp_path):
+    output = python("-W", "error", "examples/samplers.py", tmp_path, MPLBACKEND="agg")
+    means = np.array(re.findall(r"(\d\.\d{3}) ± (\d\.\d{3})", output)[:10], float)
+    assert len(means) == 10
+    assert (abs(means[:, 0] - 5.4) < 5 * means[:, 1]).all()
+    assert "0 chains changed mode. Converged: False" in output
+    assert len(list(tmp_path.glob("*.png"))) == 4
+
+
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 CODE = {
     page.name: re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)

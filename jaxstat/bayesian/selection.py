@@ -10,8 +10,9 @@ import numpy as np
 
 from jaxstat.bayesian.evidence import NestedPosterior
 from jaxstat.bayesian.posterior import Posterior
+from jaxstat.bayesian.rejection import RejectionPosterior
 from jaxstat.model.data import as_array
-from jaxstat.model.distributions import Events
+from jaxstat.model.datasets import concatenated
 from jaxstat.model.elements import Elements
 from jaxstat.model.entries import Entry
 from jaxstat.model.fingerprint import same_observations
@@ -35,9 +36,9 @@ def compare_models(results: Mapping[Any, NestedPosterior], prior: Any = None) ->
     if not isinstance(results, Mapping) or len(results) < 2:
         raise TypeError("compare_models needs a dict of two or more results of js.nested, by name.")
     for name, result in results.items():
-        if not isinstance(result, NestedPosterior):
+        if not isinstance(result, NestedPosterior | RejectionPosterior) or math.isnan(result.logz):
             raise TypeError(
-                f"{name!r} is a {type(result).__name__}, which has no evidence. Use js.nested."
+                f"{name!r} is a {type(result).__name__} with no evidence. Use js.nested."
             )
     first, *others = results
     for name in others:
@@ -197,23 +198,16 @@ class AveragedPosterior(Posterior):
         )
 
     def predict(self, *, seed: Any = None) -> Any:
-        def mixed(*each: Any) -> Any:
-            if not isinstance(each[0], Events):
-                return self._mixed(each)
-            longest = max(events.weights.shape[1] for events in each)
-            leaves = (
-                [_padded(a, longest) for a in arrays]
-                for arrays in zip(*((e.values, e.weights) for e in each), strict=True)
-            )
-            return Events.unweighted(*map(self._mixed, leaves))
-
         if any(part.model is None for part in self._parts):
             raise ValueError(
                 "predict needs the models, which a file does not hold. Save each result, load it "
                 "with js.load(path, model), and call js.compare_models again."
             )
         drawn = [part.predict(seed=seed) for part in self._parts]
-        return jax.tree.map(mixed, *drawn, is_leaf=lambda node: isinstance(node, Events))
+        picked = [
+            jax.tree.map(lambda a, i=i: a[i], d) for d, i in zip(drawn, self._picks, strict=True)
+        ]
+        return jax.tree.map(lambda array: array[self._order], concatenated(picked))
 
     @property
     def _rows(self) -> np.ndarray:
@@ -227,10 +221,6 @@ class AveragedPosterior(Posterior):
 
     def _headline(self) -> str:
         return f"the average over {len(self._parts)} models"
-
-
-def _padded(array: np.ndarray, length: int) -> np.ndarray:
-    return np.pad(array, [(0, 0), (0, length - array.shape[1])] + [(0, 0)] * (array.ndim - 2))
 
 
 def _shared(models: list[Elements]) -> Elements:

@@ -109,7 +109,7 @@ def compare(
 def _check(posterior: Any, model: Model, priors: Any) -> None:
     if priors is not None:
         raise ValueError("Pass posterior or priors, not both: each prior needs its own posterior.")
-    if not isinstance(posterior, Posterior):
+    if not isinstance(posterior, Posterior) or np.isnan(posterior.log_likelihood).all():
         raise TypeError(
             f"posterior must be what js.hmc or js.nested gives, not a {type(posterior).__name__}."
         )

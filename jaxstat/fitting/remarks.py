@@ -15,9 +15,7 @@ def remarks(
     """What a reader of the table could otherwise get wrong."""
     entries, curvature = model._elements.entries, search.best.curvature
     fixed = [name for name, entry in entries.items() if not entry.free.any()]
-    informative = [
-        name for name, entry in entries.items() if name not in fixed and not _is_vague(entry.prior)
-    ]
+    informative = informative_priors(model)
     notes = []
     if fixed:
         notes.append(f"Fixed: {listing(fixed)}.")
@@ -42,6 +40,12 @@ def remarks(
     if model._prior is not None and not is_map:
         notes.append("log_prior is ignored, except where it is -inf.")
     return notes
+
+
+def informative_priors(model: Model) -> list[str]:
+    """The free parameters whose priors say more than their bounds."""
+    entries = model._elements.entries
+    return [name for name in model._elements.varying if not _is_vague(entries[name].prior)]
 
 
 def _is_vague(prior: object) -> bool:

@@ -90,6 +90,30 @@ class Datasets:
         return jax.tree.map(lambda leaf: np.asarray(leaf[index]), self._varying)
 
 
+def concatenated(parts: list[Any]) -> Any:
+    """Sets of toys as one. Events are padded to one of a few lengths, which share compiled code."""
+
+    def join(*entries: Any) -> Any:
+        if not isinstance(entries[0], Events):
+            if len(entries) == 1:
+                return entries[0]
+            return (np.ma.concatenate if np.ma.isMaskedArray(entries[0]) else np.concatenate)(
+                entries
+            )
+        longest = max(events.weights.shape[1] for events in entries)
+        unit = max(2 ** (longest.bit_length() - 3), 16)
+        length = -(-longest // unit) * unit
+        fields = zip(*((events.values, events.weights) for events in entries), strict=True)
+        leaves = [np.concatenate([_padded(a, length) for a in arrays]) for arrays in fields]
+        return Events.tree_unflatten(any(events.weighted for events in entries), leaves)
+
+    return jax.tree.map(join, *parts, is_leaf=lambda node: isinstance(node, Events))
+
+
+def _padded(array: np.ndarray, length: int) -> np.ndarray:
+    return np.pad(array, [(0, 0), (0, length - array.shape[1])] + [(0, 0)] * (array.ndim - 2))
+
+
 def _lengths(own: Any, given: Any, where: str) -> list[tuple[str, int]]:
     """The number of datasets in each entry, which must have one more axis than the model's."""
     if isinstance(own, dict) and isinstance(given, dict):

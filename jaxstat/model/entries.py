@@ -99,6 +99,8 @@ def make_entry(name: str, spec: Any, earlier: Mapping[str, Entry]) -> Entry:
         )
     if callable(spec) and not isinstance(spec, type):
         return conditional_entry(name, spec, Snapshot(spec, f"The prior of {name!r}"), earlier)
+    if isinstance(getattr(spec, "posterior", None), Distribution):
+        raise TypeError(f"Parameter {name!r} is given a conjugate update. Pass its .posterior.")
     if not isinstance(spec, numbers.Real) and not hasattr(spec, "__array__"):
         raise TypeError(
             f"Parameter {name!r} is {spec!r}. Give a prior such as js.Normal(0, 1), "

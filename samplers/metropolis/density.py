@@ -18,14 +18,20 @@ _MOST_SUSPECTS = 32
 
 
 class Evaluator:
-    """Needs no gradient. It compiles only if it is used."""
+    """Needs no gradient."""
 
     def __init__(self, target: Target) -> None:
         self.target, device = apart(target), current_device()
         most = device.lanes if device.accelerator else min(2**19 // self.target.footprint + 2, 32)
         width = device.width(self.target.footprint, most)
-        self._program = self.target.program(_terms, width, max(width, 128))
+        # One program serves single steps and whole blocks.
+        capacity = int(np.clip(2**13 // target.size, 128, 2**24 // self.target.work + 128))
+        self._program = self.target.program(_terms, width, max(width, capacity), quick=False)
         self.suspects = np.zeros((0, target.size))
+
+    def compile(self) -> None:
+        """Start compiling in the background."""
+        self._program.compile(self.target.start[None])
 
     def __call__(self, x: np.ndarray) -> Rows:
         """NaN and +inf count as excluded, and are noted."""
@@ -54,7 +60,7 @@ class Evaluator:
 
     def _terms(self, x: np.ndarray) -> np.ndarray:
         self.target.tally["evaluations"] += len(x)
-        return self._program(x)
+        return self._program(x, evaluations=3)
 
     def _with_no_gradient(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self._terms(x).sum(axis=1), np.zeros_like(x)

@@ -161,7 +161,7 @@ class Metropolis:
     def _after_tuning(self, state: State, rows: Rows) -> State:
         """Thin until draws are nearly independent, and end when the tuning gains no more."""
         stepper, fit = self.stepper, self.stepper.fit(state.tuning)
-        # Checking a draw costs more than a cheap step, and sticky tails mix more slowly than this shows.
+        # Checking a draw costs more than a cheap step, and tails mix more slowly than this shows.
         goal = 0.55 if stepper.is_plain(state.tuning) else 0.4
         thinning = next_thinning(rows, state.thinning, stepper.most_thinning, goal)
         drifts = np.diff(rows.log_density.reshape(len(rows.array), 2, -1).mean(axis=2))

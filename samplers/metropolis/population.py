@@ -43,6 +43,7 @@ def find_population(
     rng, centre = generator(seed, 0), target.start
     climbable = target.size <= MOST_DENSE and 0 < (~target.discrete).sum() >= target.discrete.sum()
     stepper = default_stepper(target, centre)
+    stepper.evaluator.compile()
     slope = (target if has_gradient(target) else by_differences(target)) if climbable else None
     pool = _pool(target, stepper, trust_start, rng)
 

@@ -12,7 +12,7 @@ from samplers.metropolis.density import Evaluator, on_one_turn
 from samplers.metropolis.moves import Adaptive, Discrete, Jump, Move
 from samplers.minimise.gradients import has_gradient
 from samplers.mixtures.kernel import Rows
-from samplers.mixtures.mixture import Mixture
+from samplers.mixtures.mixture import Mixture, log_sum
 from samplers.mixtures.proposals import Proposal
 from samplers.mixtures.walkers import COSTLY, FEWEST_TO_GLIDE, Gait, Scales, Walkers
 from samplers.periodic import nearest_to
@@ -61,36 +61,37 @@ class Stepper:
         return 0.0
 
     def is_plain(self, tuning: Any) -> bool:
-        """Whether one ellipsoid for each mode is all that the posterior needs."""
+        """Whether independent draws, from one ellipsoid for each mode, are all that is needed."""
         return False
 
 
 class _Mixing(NamedTuple):
     proposal: Proposal
     scales: Scales = Scales()
+    plain: bool = False  # Whether independent draws alone are being tried.
 
 
 class Jumps(Stepper):
-    """Independent draws from a mixture, and smaller moves in the shapes of its components."""
+    """Independent draws from a mixture, and smaller moves in the shapes of its components.
+
+    Where Laplace's approximation is good, the draws alone suffice. They do not depend on the
+    chains, so a whole block is evaluated at once, and the kernel is never compiled.
+    """
 
     def __init__(self, target: Target, centre: np.ndarray) -> None:
         super().__init__(target, centre)
         self._original = target
-        self._plain = self._walkers(False)
-        self._plain.compile()
-
-    def evaluate(self, x: np.ndarray) -> Rows:
-        return self._plain.evaluate(x)
 
     def learn(
         self, tuning: Any, x: np.ndarray, peaks: Mixture | None, rng: np.random.Generator
     ) -> _Mixing:
         if tuning is None:
-            return _Mixing(Proposal.first(x, self.target.scale, peaks, rng))
-        proposal, scales = tuning
+            proposal = Proposal.first(x, self.target.scale, peaks, rng)
+            return _Mixing(proposal, plain=peaks is not None and len(peaks.weights) > 0)
+        proposal, scales, _ = tuning
         for _ in range(1 if peaks is None else 2):
             splits = (scales.independent < (0.3 if peaks is None else 0.55)) * (1 + proposal.learnt)
-            known = proposal.mixture.take(slice(0)) if peaks is None else peaks
+            known = Mixture.empty(x.shape[1]) if peaks is None else peaks
             proposal = proposal.refitted(x, known, min(splits, 6), rng)
         return _Mixing(proposal, scales)
 
@@ -98,46 +99,55 @@ class Jumps(Stepper):
         self, starts: Rows, tuning: Any, draws: int, thinning: int, rng: np.random.Generator,
         power: float = 1.0, frozen: bool = False,
     ) -> tuple[Rows, Any, dict[str, float]]:  # fmt: skip
-        (proposal, scales), mixture = tuning, tuning.proposal.mixture.with_long_tails()
-        walkers = self._gliding if scales.independent < 0.06 else self._plain
-        # Only small moves find what the mixture has missed.
-        share = 0.3 if frozen and power < 1 else 0.9 if self.is_plain(tuning) else 0.65
+        scales, mixture = tuning.scales, tuning.proposal.mixture.with_long_tails()
+        if tuning.plain and power == 1:
+            rows, rate = self._jump(starts, mixture, draws * thinning, rng)
+            tuning = tuning._replace(scales=scales._replace(independent=rate))
+            return rows.take(np.s_[:, thinning - 1 :: thinning]), tuning, {"mixture": rate}
+        walkers = self._gliding if scales.independent < 0.06 else self._walking
+        share = 0.3 if frozen and power < 1 else 0.7  # Only small moves find what is missing.
         leg = walkers.advance(
-            starts,
-            mixture,
-            scales,
-            draws,
-            thinning,
-            rng,
-            power=power,
-            frozen=frozen,
-            most_independent=share,
-        )
-        return leg.rows, _Mixing(proposal, leg.scales), {"mixture": leg.acceptance}
+            starts, mixture, scales, draws, thinning, rng,
+            power=power, frozen=frozen, most_independent=share,
+        )  # fmt: skip
+        return leg.rows, _Mixing(tuning.proposal, leg.scales), {"mixture": leg.acceptance}
 
     def fit(self, tuning: Any) -> float:
         return tuning.scales.independent
 
     def is_plain(self, tuning: Any) -> bool:
-        return tuning.proposal.learnt == 1 and tuning.scales.independent > 0.6
+        return tuning.plain and tuning.scales.independent > 0.55
+
+    def _jump(
+        self, starts: Rows, mixture: Mixture, steps: int, rng: np.random.Generator
+    ) -> tuple[Rows, float]:
+        count = len(starts.array)
+        trials = self.evaluate(mixture.draw(steps * count, rng))
+        rows = Rows(np.concatenate([starts.array, trials.array]))
+        rows.log_proposal[:] = log_sum(mixture.log_terms(rows.x))
+        weights = (rows.log_density - rows.log_proposal).reshape(-1, count)
+        bars = weights[1:] + rng.standard_exponential((steps, count))
+        held, accepted = weights[0].copy(), np.empty((steps, count), bool)
+        for bar, weight, taken in zip(bars, weights[1:], accepted, strict=True):
+            np.copyto(held, weight, where=np.greater(bar, held, out=taken))
+        latest = np.maximum.accumulate(accepted * np.arange(1, steps + 1)[:, None])
+        return rows.take((latest * count + np.arange(count)).T), float(accepted.mean())
+
+    @cached_property
+    def _walking(self) -> Walkers:
+        return self._walkers(False)
 
     @cached_property
     def _gliding(self) -> Walkers:
         """Compiled only where the mixture fits so badly that the gradient pays."""
         smooth = self.target.size >= FEWEST_TO_GLIDE and has_gradient(self._original)
-        return self._walkers(True) if smooth else self._plain
+        return self._walkers(True) if smooth else self._walking
 
     def _walkers(self, glides: bool) -> Walkers:
         device, steps = current_device(), int(np.clip(2**10 // self.target.size, 8, 32))
-        width = (
-            device.chains
-            if device.accelerator
-            else 8
-            if self.costly
-            else 16
-            if self.work > 5e3
-            else 32
-        )
+        width = 8 if self.costly else 16 if self.work > 5e3 else 32
+        if device.accelerator or self.evaluator.target.calls_out:
+            width = device.chains
         gait = Gait(width, max(width, 64), steps, math.inf)
         return Walkers(self.target, False, glides, gait, self.evaluator.note)
 

@@ -52,22 +52,25 @@ class _Batch:
     def __init__(self, family: Family, guide: Target, search: Search) -> None:
         self.family, self.target, best = family, family.target, search.best
         self.batched = self.target.size <= MOST_DENSE
-        self.start = best.x
+        self.movable = self.target.low < self.target.high
+        self.start = np.clip(best.x, self.target.low, self.target.high)
         inverse = best.inverse
-        if self.batched and best.held.any():  # Other members will leave the bound.
+        if self.batched and (best.held & self.movable).any():  # Other members will leave the bound.
             whole = measure(guide, best.x, guide.low < guide.high, best.errors)
             inverse = inverse if whole.degenerate.any() or whole.rough else whole.covariance
         errors = np.sqrt(inverse.diagonal() if inverse.ndim == 2 else inverse)
-        self.minima = Minima.empty(family.count, errors)
+        self.minima = Minima.empty(family.count, errors * self.movable)
         if not self.batched:
             return
 
+        inverse = inverse * self.movable * self.movable[:, None]
+        errors = np.where(self.movable, errors, self.target.scale)
         # Strong correlations need better differences, and make a large inflation unremarkable.
         inflation = np.linalg.pinv(inverse / errors / errors[:, None], hermitian=True).diagonal()
         self.most_inflation = float(np.clip(30 * inflation.max(), 1e3, 1e7))
         sides = 1 if inflation.max() < 100 else 2
         steps = errors / np.sqrt(np.maximum(inflation, 1)) * (1e-6 if sides == 1 else 1e-4)
-        vague = np.diag(np.fmin(errors, 0.1 * self.target.scale) ** 2)
+        vague = np.diag(self.movable * np.fmin(errors, 0.1 * self.target.scale) ** 2)
         starts = [(best.x, inverse, np.inf)]
         starts += [
             (o.x, vague, np.inf if o.value < best.value + 25 else 50.0)
@@ -125,7 +128,8 @@ class _Batch:
         x, target = self.minima.x[members], self.target
         room = np.minimum(x - target.low, target.high - x)
         with np.errstate(divide="ignore", invalid="ignore"):
-            margins = (room**2 / np.diagonal(self.minima.covariance, 0, 1, 2)[members]).min(axis=1)
+            variances = np.diagonal(self.minima.covariance, 0, 1, 2)[members]
+            margins = (room**2 / variances)[:, self.movable].min(axis=1)
         # Members on a bound are mixed in with those near one.
         margins = np.where(margins > 0, margins, members % 97 / 10)
         order, size = members[np.argsort(margins)], 16 if first else 4
@@ -261,6 +265,6 @@ def _plan(
     )
     points, inverses, margins = map(np.array, zip(*padded, strict=True))
     return Plan(
-        np.int32(len(starts)), points, inverses, margins, np.float64(1),
+        np.int32(len(starts)), np.clip(points, target.low, target.high), inverses, margins, np.float64(1),
         target.low, target.high, target.scale, steps, np.int32(sides),
     )  # fmt: skip

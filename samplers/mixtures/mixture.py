@@ -56,15 +56,18 @@ class Mixture(NamedTuple):
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Independent rows."""
-        chosen = rng.choice(len(self.weights), count, p=self.weights)
+        chosen = np.searchsorted(np.cumsum(self.weights[:-1]), rng.random(count))
         (mode, inner, outer), y = (
             self.radii[chosen].T,
             rng.standard_normal((count, self.means.shape[1])),
         )
         fall = np.where(rng.random(count) * (inner + outer) < inner, -inner, outer)
         radius = np.exp(mode + fall * rng.standard_exponential(count))
-        y *= (radius / np.linalg.norm(y, axis=1))[:, None]
-        return self.means[chosen] + np.einsum("nij,nj->ni", self.roots[chosen], y)
+        y *= (radius / np.sqrt(np.einsum("ni,ni->n", y, y)))[:, None]
+        for component, (mean, root) in enumerate(zip(self.means, self.roots, strict=True)):
+            own = np.flatnonzero(chosen == component)
+            y[own] = y.take(own, axis=0) @ root.T + mean
+        return y
 
     def take(self, index: Any) -> "Mixture":
         return Mixture(*(field[index] for field in self))

@@ -41,7 +41,7 @@ class Leg(NamedTuple):
 
 
 class Gait(NamedTuple):
-    """The lanes in a tile, and the lanes and steps in a call; and how far from 0 NaN is reported."""
+    """The lanes in a tile, and the lanes and steps in a call; and how far out NaN counts."""
 
     width: int
     capacity: int

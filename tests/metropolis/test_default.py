@@ -48,7 +48,9 @@ def test_no_parameter_is_frozen(sds):
 
 def test_an_excluded_region():
     model = model_of(
-        lambda x, y: normal(x, 0.05, 0.02) + normal(y, 0.5, 0.02) + wall(x < 0.1), x=U(0, 1), y=U(0, 1)
+        lambda x, y: normal(x, 0.05, 0.02) + normal(y, 0.5, 0.02) + wall(x < 0.1),
+        x=U(0, 1),
+        y=U(0, 1),
     )
     assert_moments(sampled(model).chains["x"], 0.05, stats.truncnorm(-2.5, 2.5, scale=0.02).std())
 

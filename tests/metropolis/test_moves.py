@@ -78,7 +78,9 @@ def test_moves_sample_the_target(model, chosen):
 
 
 def test_a_hastings_move_without_its_ratio_fails():
-    posterior = js.metropolis(SMOOTH, moves=[ScaleWithoutItsRatio("rate"), moves.Gibbs(EXACT_X)], seed=1)
+    posterior = js.metropolis(
+        SMOOTH, moves=[ScaleWithoutItsRatio("rate"), moves.Gibbs(EXACT_X)], seed=1
+    )
     with pytest.raises(AssertionError):
         assert_moments(posterior.chains["rate"], 2, np.sqrt(6) / 3)
 
@@ -126,7 +128,7 @@ def test_a_move_that_is_never_accepted_is_named():
     ("make", "message"),
     [
         (lambda: moves.Stretch, "Pass a move"),
-        (lambda: [], "Pass a move"),
+        (list, "Pass a move"),
         (lambda: moves.Slice("rat"), "Did you mean 'rate'"),
         (lambda: moves.Slice(0), "parameter's name"),
         (lambda: moves.Slice(weight=0), "weight must be"),

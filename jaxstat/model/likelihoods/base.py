@@ -29,6 +29,8 @@ class Observation(NamedTuple):
 class Likelihood(Protocol):
     """`p` holds every parameter. `simulate` and `predict` give the entries that vary."""
 
+    is_density: bool  # Whether it is the normalised density of what `simulate` draws.
+
     def __call__(self, p: Any, data: Any, mode: Mode) -> jax.Array:
         """The log-likelihood, in JAX."""
 
@@ -59,6 +61,8 @@ class Likelihood(Protocol):
 
 class FunctionLikelihood:
     """A log-likelihood function, with functions for toys and Asimov data if the user has them."""
+
+    is_density = False
 
     _otherwise = " Or keep the function as it is, and wrap it in js.external."
 

@@ -18,6 +18,7 @@ class CombinedLikelihood:
 
     def __init__(self, parts: Mapping[Any, tuple[Likelihood, tuple[str, ...]]]) -> None:
         self._parts = dict(parts)
+        self.is_density = all(part.is_density for part, _ in parts.values())
 
     def __call__(self, p: Any, data: Any, mode: Mode) -> jax.Array:
         """Parts that do the same arithmetic are stacked, and so compiled once."""

@@ -34,6 +34,8 @@ class _Bounds(NamedTuple):
 class DistributionLikelihood(FunctionLikelihood):
     """`observe(p, data)` gives ``{key of data: distribution}``, and all else follows."""
 
+    is_density = True
+
     _otherwise = ""
 
     def __init__(self, observe: Callable[[Any, Any], Mapping[Any, Any]]) -> None:
