@@ -1,6 +1,6 @@
 """Every public name. Each is imported when it is first used."""
 
-from . import conjugate, diagnostics, moves, samplers
+from . import conjugate, counting, diagnostics, moves, samplers
 from .bayesian.chains import ChainPosterior, HMCPosterior, MetropolisPosterior
 from .bayesian.evidence import NestedPosterior
 from .bayesian.hamiltonian import hmc
@@ -15,6 +15,15 @@ from .comparison import Comparison, compare
 from .conjugate import Update
 from .diagnostics import Diagnosis, diagnose
 from .fitting import Fit, FitBatch, Profile, fit, fit_many, fit_map, profile
+from .frequentist import statistics
+from .frequentist.belts import Neyman, neyman
+from .frequentist.covering import Coverage, coverage
+from .frequentist.discovery import Significance, significance
+from .frequentist.distributions import StatisticDistribution, statistic_distribution
+from .frequentist.goodness import GoodnessOfFit, goodness_of_fit
+from .frequentist.limits import CLs, UpperLimit, cls, upper_limit
+from .frequentist.planning import Power, Sensitivity, power, sensitivity
+from .frequentist.searches import Search, search
 from .model import Free, Measured, Model, combine
 from .model.distributions import (
     Beta,
@@ -54,10 +63,12 @@ __all__ = [
     "Beta",
     "BetaBinomial",
     "Binomial",
+    "CLs",
     "Categorical",
     "Cauchy",
     "ChainPosterior",
     "Comparison",
+    "Coverage",
     "Density",
     "Diagnosis",
     "Dirichlet",
@@ -68,6 +79,7 @@ __all__ = [
     "FitBatch",
     "Free",
     "Gamma",
+    "GoodnessOfFit",
     "HMCPosterior",
     "HalfCauchy",
     "HalfNormal",
@@ -83,41 +95,60 @@ __all__ = [
     "MultivariateNormal",
     "NegativeBinomial",
     "NestedPosterior",
+    "Neyman",
     "Normal",
     "Poisson",
     "PoissonProcess",
     "Posterior",
+    "Power",
     "PredictiveCheck",
     "PriorDraws",
     "Profile",
     "RejectionPosterior",
     "Results",
     "ReweightedPosterior",
+    "Search",
+    "Sensitivity",
+    "Significance",
+    "StatisticDistribution",
     "StudentT",
     "TruncatedNormal",
     "Uniform",
     "Update",
+    "UpperLimit",
+    "cls",
     "combine",
     "compare",
     "compare_models",
     "conjugate",
     "corner",
+    "counting",
+    "coverage",
     "diagnose",
     "diagnostics",
     "external",
     "fit",
     "fit_many",
     "fit_map",
+    "goodness_of_fit",
     "hmc",
     "load",
     "metropolis",
     "moves",
     "nested",
+    "neyman",
+    "power",
     "predictive_check",
     "profile",
     "rejection",
     "reweight",
     "sample_prior",
     "samplers",
+    "search",
+    "sensitivity",
+    "significance",
+    "statistic_distribution",
+    "statistics",
+    "upper_limit",
     "wstat",
 ]

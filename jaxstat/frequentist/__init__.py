@@ -1,0 +1,1 @@
+"""Tests, limits and confidence regions, by formulae and by toys."""

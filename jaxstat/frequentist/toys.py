@@ -1,0 +1,123 @@
+"""Simulated datasets, and their fits under any hypothesis."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxstat.frequentist.experiment import Experiment, Hypothesis, Point
+from jaxstat.model.datasets import Datasets, concatenated
+from jaxstat.model.views import bounded_view
+from samplers import Family
+from samplers.minimise import compile_many, minimise_many
+from samplers.runtime import Verdict
+from samplers.target import Density
+
+_NUMBERS_AT_ONCE = 2**24  # Of the covariances, which are not kept.
+
+
+class Fits(NamedTuple):
+    """One fit for each distinct toy. One that is impossible has -inf, and has not failed."""
+
+    log_likelihood: np.ndarray
+    estimates: np.ndarray  # Shaped (toy, parameter of interest).
+    failed: np.ndarray
+
+
+class Toys:
+    """Datasets drawn at some truths. Equal ones, common at low counts, are kept and fitted once.
+
+    Attributes
+    ----------
+    index
+        For each toy in the order drawn, its place among the distinct ones.
+    discrete
+        Whether all that was drawn is whole numbers.
+    """
+
+    def __init__(
+        self, experiment: Experiment, truths: Sequence[Point], counts: Sequence[int],
+        rng: np.random.Generator, on_block: Callable[[Verdict], None] | None = None,
+    ) -> None:  # fmt: skip
+        self.experiment, self.truths, self.counts = experiment, list(truths), list(counts)
+        model, self._on_block = experiment.model, on_block
+        drawn = concatenated(
+            [
+                model.simulate(truth.values, count, seed=int(rng.integers(2**62)))
+                for truth, count in zip(truths, counts, strict=True)
+            ]
+        )
+        firsts, self.index, self.discrete = _distinct(drawn)
+        if len(firsts) < len(self.index):
+            drawn = jax.tree.map(lambda leaf: leaf[firsts], drawn)
+        self.datasets = Datasets(model, drawn)
+        view = bounded_view(self.datasets.template(model), None, use_priors=False)
+        self.family = Family.of(view.target, self.datasets.args(view))
+        compile_many(self.family)
+        self._fits: dict[Any, Fits] = {}
+
+    def fit(self, hypothesis: Hypothesis) -> Fits:
+        """Fit every distinct toy, from each minimum that the data have under the hypothesis."""
+        key = None if hypothesis is None else tuple(np.ravel(hypothesis).tolist())
+        if key not in self._fits:
+            self._fits[key] = self._fit(hypothesis)
+        return self._fits[key]
+
+    def log_likelihood(self, point: Point) -> np.ndarray:
+        """That of every distinct toy at one point."""
+        members = np.arange(self.family.count)
+        return self.family.run(_value_kernel, members, np.zeros(len(members)), point.x)
+
+    def _fit(self, hypothesis: Hypothesis) -> Fits:
+        experiment, whole = self.experiment, self.family
+        point = experiment.at(hypothesis)
+        low, high = point.target.low, point.target.high
+        if hypothesis is not None:
+            idle = experiment.dropped_out(hypothesis)
+            low, high = np.where(idle, point.x, low), np.where(idle, point.x, high)
+        if (low == high).all():
+            values = self.log_likelihood(point)
+            estimates = np.broadcast_to(
+                point.x[experiment.columns], (len(values), len(experiment.names))
+            )
+            return Fits(values, estimates, np.isnan(values))
+        guide, search = (
+            replace(point.target, low=low, high=high),
+            point.search or experiment.best.search,
+        )
+        assert search is not None
+        target, parts = replace(whole.target, low=low, high=high, start=point.x), []
+        step = max(_NUMBERS_AT_ONCE // target.size**2, 1)
+        for first in range(0, whole.count, step):
+            varying = {at: leaf[first : first + step] for at, leaf in whole.varying.items()}
+            family = Family(target, varying, min(step, whole.count - first))
+            minima, reached = minimise_many(family, guide, search, self._on_block)
+            if reached < family.count:
+                raise KeyboardInterrupt
+            values, failed = -minima.value, ~minima.converged
+            impossible = [i for i, error in minima.failures.items() if hasattr(error, "tried")]
+            if hypothesis is not None:
+                values[impossible], failed[impossible] = -math.inf, False
+            parts.append((values, minima.x[:, experiment.columns], failed))
+        return Fits(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _value_kernel(density: Density, x: jax.Array) -> Callable[[Any], jax.Array]:
+    return lambda _: density(x)[0]
+
+
+def _distinct(drawn: Any) -> tuple[np.ndarray, np.ndarray, bool]:
+    """The first toy of each kind, the kind of each toy, and whether they are whole numbers."""
+    leaves = [np.ma.filled(leaf, 0).reshape(len(leaf), -1) for leaf in jax.tree.leaves(drawn)]
+    everyone = np.arange(len(leaves[0]))
+    if any(leaf.dtype.kind == "f" and (leaf[:16] % 1).any() for leaf in leaves):
+        return everyone, everyone, False
+    rows = np.concatenate(leaves, axis=1)
+    low, spans = rows.min(axis=0), np.ptp(rows, axis=0) + 1.0
+    if np.log2(spans).sum() > 52 or (rows % 1).any():  # So many kinds that none would repeat.
+        return everyone, everyone, False
+    codes = (rows - low) @ np.cumprod(np.r_[1, spans[:-1]])
+    return (*np.unique(codes, return_index=True, return_inverse=True)[1:], True)
