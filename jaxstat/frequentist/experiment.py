@@ -80,6 +80,12 @@ class Experiment:
         """The best fit of the first parameter of interest."""
         return float(self.best.x[self.columns[0]])
 
+    @property
+    def rough_error(self) -> float:
+        """Of `estimate`, even on a bound."""
+        assert self.best.search is not None
+        return float(self.best.search.best.errors[self.columns[0]])
+
     def at(self, hypothesis: Hypothesis) -> Point:
         """The best fit under a hypothesis."""
         key = None if hypothesis is None else tuple(np.ravel(hypothesis).tolist())
@@ -123,11 +129,10 @@ class Experiment:
     @cached_property
     def obstacle(self) -> str | None:
         """Why the model cannot make toys, if it cannot."""
-        try:
-            self.model.simulate(self.best.values, 1, seed=0)
-        except ValueError as error:
-            return str(error)
-        return None
+        return self._refusal(self.best)
+
+    def can_draw(self, truth: Point) -> bool:
+        return self._refusal(truth) is None
 
     @property
     def problem(self) -> str | None:
@@ -138,6 +143,13 @@ class Experiment:
             "The free fit" if first is None else f"The fit with {listing(self.names)} at {first}"
         )
         return f"{where} did not converge. See what js.fit says of the model."
+
+    def _refusal(self, truth: Point) -> str | None:
+        try:
+            self.model.simulate(truth.values, 1, seed=0)
+        except ValueError as error:
+            return str(error)
+        return None
 
     def _adopt(self, model: Model) -> Point:
         self.model, self.view = model, bounded_view(model, None, use_priors=False)
@@ -218,8 +230,8 @@ def _require_likelihood_alone(model: Model, names: tuple[str, ...], caller: str)
     ]
     if ignored:
         raise ValueError(
-            f"{caller} would ignore the prior of {listing(ignored)}. If it stands for a measurement, "
-            "write js.Measured(value, sd); if not, use js.Free or js.Uniform."
+            f"{caller} would ignore the prior of {listing(ignored)}. If it stands for a "
+            "measurement, write js.Measured(value, sd); if not, use js.Free or js.Uniform."
         )
     if model._notes.weighted:
         raise ValueError(

@@ -49,9 +49,12 @@ class ToyDistribution:
         """The probability of a value this high or higher, ties included. `value` may be a number,
         or have a leading axis of replicas.
         """
-        counts = np.searchsorted(-self.values, TIE - np.asarray(value) * (1 - 1e-9), "right")
-        replicas = np.arange(len(self._tails)).reshape(-1, *[1] * max(counts.ndim - 1, 0))
-        return np.minimum(self._tails[replicas, counts], 1)
+        return np.minimum(self._beyond(value), 1)
+
+    def sides(self, value: np.ndarray) -> np.ndarray:
+        """For each replica's value, the weights below it and from it up."""
+        above = self._beyond(value)
+        return np.array([self._tails[:, -1] - above, above])
 
     def isf(self, probability: Any) -> np.ndarray:
         """The highest value whose `sf` reaches each probability."""
@@ -63,6 +66,11 @@ class ToyDistribution:
         tail = self.weights[self.values >= value - TIE]
         tail = tail / max(tail.max(initial=0), 1e-300)
         return float(tail.sum() ** 2 / max(tail @ tail, 1))
+
+    def _beyond(self, value: Any) -> np.ndarray:
+        counts = np.searchsorted(-self.values, TIE - np.asarray(value) * (1 - 1e-9), "right")
+        replicas = np.arange(len(self._tails)).reshape(-1, *[1] * max(counts.ndim - 1, 0))
+        return self._tails[replicas, counts]
 
 
 class _Batch:
@@ -131,7 +139,7 @@ class Pool:
 
     @property
     def exact(self) -> bool:
-        return all(batch.exact for batch in self._batches)
+        return bool(self._batches) and all(batch.exact for batch in self._batches)
 
     def count(self, truth: Point) -> int:
         """The toys that serve for a truth."""
@@ -149,6 +157,18 @@ class Pool:
                 self.experiment, some, list(map(math.ceil, numbers)), self._rng, self._on_block
             )
             self._batches.append(_Batch(toys, self.reweights, self._rng))
+
+    def fill(self, null: Point, others: Sequence[Point], count: int) -> None:
+        """Have `count` toys for the null, and as many for each of the others; or, if toys are
+        reweighted, for all of those together.
+        """
+        if not self.reweights:
+            for truth in (null, *others):
+                if (missing := count - self.count(truth)) > 0:
+                    self.add([truth], [missing])
+        elif (missing := count - self.size // 2) > 0:
+            shares = [missing / len(others)] * len(others) if others else []
+            self.add([null, *others], [missing * (1 if others else 2), *shares])
 
     def clear(self) -> None:
         self._batches, self._failed = [], {}

@@ -264,7 +264,8 @@ def _plan(
         1 + MOST_REPORTED + 1 + _SPREAD_STARTS + _LEARNT_STARTS - len(starts)
     )
     points, inverses, margins = map(np.array, zip(*padded, strict=True))
+    points = np.clip(points, target.low, target.high)
     return Plan(
-        np.int32(len(starts)), np.clip(points, target.low, target.high), inverses, margins, np.float64(1),
+        np.int32(len(starts)), points, inverses, margins, np.float64(1),
         target.low, target.high, target.scale, steps, np.int32(sides),
     )  # fmt: skip

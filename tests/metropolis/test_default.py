@@ -141,7 +141,7 @@ def test_a_numpy_likelihood(vectorised):
     model = js.Model(js.external(log_likelihood, vectorised=vectorised), {"x": U(-10, 10)})
     assert_mean(sampled(model).chains["x"] > 0, 0.2)
     for ask in (js.hmc, lambda model: js.metropolis(model, moves=js.moves.Hamiltonian())):
-        with pytest.raises(ValueError, match="js.external"):
+        with pytest.raises(ValueError, match=r"js\.external"):
             ask(model)
 
 
@@ -192,7 +192,7 @@ def test_nan_is_an_error_beside_the_bulk_and_is_counted_far_from_it():
     with pytest.raises(ValueError, match="NaN at v=-"):
         js.metropolis(model, seed=0)
     assert "met NaN" in str(sampled(model.with_data(4.0)))
-    with pytest.raises(ValueError, match="NaN at v=-0.5"):
+    with pytest.raises(ValueError, match=r"NaN at v=-0\.5"):
         js.metropolis(model.with_data(4.0), start={"v": -0.5}, seed=0)
     with pytest.raises(ValueError, match="-inf everywhere"):
         js.metropolis(model_of(lambda x: wall(x > 2), x=U(0, 1)), seed=0)
