@@ -45,14 +45,14 @@ class Family:
     def has_nan(self, members: np.ndarray) -> np.ndarray:
         """Which of these members' own arguments hold NaN."""
         found = np.zeros(len(members), bool)
-        for leaf in self._take(members):
+        for leaf in self.take(members):
             if leaf.dtype.kind == "f":
                 found |= np.isnan(leaf.reshape(len(members), -1) @ np.ones(leaf[0].size))
         return found
 
     def compile(self, kernel: Kernel, lane: Any, *shared: Any) -> None:
         """Start compiling what `run` will need."""
-        self._program(kernel, False).compile((self._take(np.arange(1)), lane), *shared)
+        self._program(kernel, False).compile((self.take(np.arange(1)), lane), *shared)
 
     def run(
         self, kernel: Kernel, members: np.ndarray, lanes: np.ndarray, *shared: Any
@@ -62,7 +62,7 @@ class Family:
             guarded = self.has_nan(members)
         if guarded.all() or not guarded.any():
             program = self._program(kernel, bool(guarded[0]))
-            return program((self._take(members), lanes), *shared, evaluations=20)
+            return program((self.take(members), lanes), *shared, evaluations=20)
         parts = [
             self.run(kernel, members[part], lanes[part], *shared) for part in (~guarded, guarded)
         ]
@@ -70,7 +70,8 @@ class Family:
         results[~guarded], results[guarded] = parts
         return results
 
-    def _take(self, members: np.ndarray) -> list[np.ndarray]:
+    def take(self, members: np.ndarray) -> list[np.ndarray]:
+        """The leaves that vary, of these members."""
         consecutive = members[-1] - members[0] + 1 == len(members) and (np.diff(members) == 1).all()
         part = slice(members[0], members[-1] + 1) if consecutive else members
         return [leaf[part] for leaf in self.varying.values()]

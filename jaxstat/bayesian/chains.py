@@ -1,7 +1,7 @@
 """Posteriors that Markov chains have sampled."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -27,7 +27,7 @@ class ChainPosterior(Posterior):
 
     rhat: Named
     _nans: int
-    _stored: tuple[str, ...] = ("rhat", "_nans")  # type: ignore[misc]
+    _stored: ClassVar[tuple[str, ...]] = ("rhat", "_nans")
 
     def __init__(self, model: Model, run: Run, problem: str | None) -> None:
         ess = np.minimum(run.ess_bulk, run.ess_tail)

@@ -9,7 +9,7 @@ import numpy as np
 from jaxstat.bayesian.density import Density
 from jaxstat.model.elements import Elements
 from jaxstat.results.interval import Interval, Segment
-from samplers.periodic import nearest_turn, unwrap
+from samplers.periodic import nearest_to, unwrap
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +60,7 @@ class Marginal:
     def on_opened(self, x: np.ndarray) -> np.ndarray:
         """The same points on the turn of `opened`."""
         middle = np.mean(self.opened.bounds) if self.periodic else 0.0
-        return middle + nearest_turn(x - middle, np.array(self.period))
+        return nearest_to(x, middle, self.period)
 
     def wrapped(self, value: float) -> float:
         return self.bounds[0] + (value - self.bounds[0]) % self.period if self.periodic else value

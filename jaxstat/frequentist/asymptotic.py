@@ -34,7 +34,8 @@ class AsymptoticDistribution(NamedTuple):
 
     def isf(self, probability: Any) -> Any:
         """The highest value whose `sf` reaches each probability."""
-        low, high = np.zeros(np.shape(probability)), (2 * abs(self.tested) + abs(self.truth) + 40)
+        low = np.zeros(np.shape(probability))
+        high = low + 2 * abs(self.tested) + abs(self.truth) + 40
         for _ in range(60):
             middle = (low + high) / 2
             reached = self.sf(middle**2) >= probability

@@ -67,7 +67,7 @@ def significance(
             truth, _towards_the_data(experiment, null, ts, sides) if pool.reweights else [], count
         )
         drawn = pool.distribution(statistic, null, truth)
-        reached = pool.exact or drawn.support(ts) >= (1 if inquiry.toys else LEAST_SUPPORT)
+        reached = drawn.support(ts) > (0 if inquiry.toys else LEAST_SUPPORT)
         return drawn.sf(ts)[:, None] * (1 if reached else np.nan)
 
     with inquiry.showing("significance", progress):

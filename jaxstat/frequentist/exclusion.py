@@ -63,14 +63,14 @@ class Exclusion:
         marks = np.c_[np.full(len(bands), ts), bands]
         with np.errstate(all="ignore"):
             ratios = np.minimum(signal.sf(marks) / null.sf(marks), 1)
-        if not (self.pool.exact or self.inquiry.toys or null.support(ts) >= LEAST_SUPPORT):
+        if not (self.inquiry.toys or null.support(ts) >= LEAST_SUPPORT):
             ratios[:, 0] = np.nan
         return ratios
 
     def limits(self, level: float, wanted: list[int]) -> Outcome:
         """Some of the six limits, as distances from the null. One beyond the bound is the bound."""
         goal, formula = math.sqrt(-2 * math.log(1 - level)), self._formula_limits(level, wanted)
-        latest = formula
+        latest, size = formula, 0
 
         def curves(value: float) -> np.ndarray:
             if not self.pool.reweights:
@@ -87,7 +87,6 @@ class Exclusion:
             latest = np.where(np.isnan(roots[0]), latest, roots[0])
             return roots - self.null
 
-        size = 0
         if formula.max() == math.inf:
             self.inquiry.method = "asymptotic"
         excuse = self.excuse(formula[0]) if 0 in wanted and self.inquiry.method == "auto" else None
@@ -101,7 +100,7 @@ class Exclusion:
             return (
                 f"No value of {name!r} is large enough for {what}: the data say too little of it."
             )
-        return f"{what.capitalize()} reaches the upper bound of {name!r}, {self.high:g}. Raise that bound."
+        return f"{what.capitalize()} reaches the upper bound of {name!r}, {self.high:g}. Raise it."
 
     def first_guess(self) -> float:
         return self.null + 2 * self.experiment.rough_error
@@ -119,7 +118,7 @@ class Exclusion:
         return np.array([limits[k] for k in wanted])
 
     def _deficit(self, value: float) -> list[Point]:
-        """For data far below the null, a negative signal whose toys are like them, if any exists."""
+        """For data far below the null, a negative signal whose toys are like them, if any."""
         z, distance = self.z(value), self.formulae.distance(value)
         for share in (1, 0.9, 0.7, 0.4) if z < -2 and distance else ():
             signal = self.null + share * z * (value - self.null) / distance

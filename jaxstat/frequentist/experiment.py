@@ -36,6 +36,7 @@ class Point(NamedTuple):
 
 class Experiment:
     """`floor` raises the lower bound of one parameter of interest, as tests of a signal need.
+    Unless `strict` is off, a model whose priors would be ignored is refused.
 
     Attributes
     ----------
@@ -46,11 +47,17 @@ class Experiment:
     """
 
     def __init__(
-        self, model: Model, names: Sequence[str], caller: str, floor: float | None = None
+        self,
+        model: Model,
+        names: Sequence[str],
+        caller: str,
+        floor: float | None = None,
+        strict: bool = True,
     ) -> None:
         require_gradient(model, caller)
         self.names, self.columns = tuple(names), np.array([_column(model, n) for n in names])
-        _require_likelihood_alone(model, self.names, caller)
+        if strict:
+            _require_likelihood_alone(model, self.names, caller)
         self.low, self.high = np.transpose(
             [model._elements.bounds(int(model._elements.find(name))) for name in names]
         )

@@ -1,7 +1,7 @@
 """`cls` and `upper_limit`."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -120,7 +120,12 @@ class _Banded(Tested):
     observed_error: float
     expected: np.ndarray
     expected_errors: np.ndarray
-    _stored = ("observed", "observed_error", "expected", "expected_errors")
+    _stored: ClassVar[tuple[str, ...]] = (
+        "observed",
+        "observed_error",
+        "expected",
+        "expected_errors",
+    )
 
     def _rows(self) -> list[list[str]]:
         labels = [f"expected {n:+.0f}σ" if n else "expected median" for n in BANDS]
@@ -147,7 +152,7 @@ class CLs(_Banded):
     clsb: float
     clb: float
     _tails: Tails
-    _stored = ("value", "ts", "clsb", "clb", "_tails")  # type: ignore[assignment]
+    _stored = ("value", "ts", "clsb", "clb", "_tails")
 
     def plot(self, ax: Any = None) -> Any:
         """The tails of the statistic with the signal and without. Returns the axes."""
@@ -173,7 +178,7 @@ class UpperLimit(_Banded):
     level: float
     null: float
     _tests: Exclusion
-    _stored = ("level", "null", "_scan")  # type: ignore[assignment]
+    _stored = ("level", "null", "_scan")
 
     @property
     def scan(self) -> dict[str, np.ndarray]:

@@ -3,7 +3,7 @@
 import contextlib
 import numbers
 from collections.abc import Callable, Iterator
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -125,7 +125,7 @@ class Inquiry:
                 if (gaps + 2.5 * errors < tolerance).all():
                     break
                 undecided = np.abs(gaps - tolerance) < 2.5 * errors
-                goals = np.where(undecided, np.minimum(goals, np.divide(tolerance, 4)), goals)
+                goals = np.minimum(goals, tolerance / np.where(undecided, 4, 2))
             shortfall = np.square(errors / goals)
             if pool.size > 2e4:  # Expected values that are still out of reach would stay so.
                 shortfall[1:] = np.nan_to_num(shortfall[1:], posinf=0)
@@ -151,9 +151,7 @@ def _gaps(replicas: np.ndarray, formula: np.ndarray) -> tuple[np.ndarray, np.nda
     with np.errstate(all="ignore"):
         errors = np.where(replicas[0] > 0, error_of(replicas) / replicas[0], np.inf)
         gaps = np.nan_to_num(np.abs(np.log(replicas[0] / formula)), nan=0, posinf=1e9)
-    gaps[1:] *= (
-        replicas[0, 1:] != 1
-    )  # Where the statistic is 0 all toys tie, as the formula denies.
+    gaps[1:] *= replicas[0, 1:] != 1  # At a statistic of 0, ties make the toys' 1.
     return gaps, errors
 
 
@@ -179,7 +177,15 @@ class Tested(Result):
     failed: int
     seed: int
     _remarks: list[str]
-    _stored: tuple[str, ...] = ("name", "method", "checked", "toys", "failed", "seed", "_remarks")  # type: ignore[misc]
+    _stored: ClassVar[tuple[str, ...]] = (
+        "name",
+        "method",
+        "checked",
+        "toys",
+        "failed",
+        "seed",
+        "_remarks",
+    )
 
     def __init__(
         self, experiment: Experiment, inquiry: Inquiry, outcome: Outcome, remarks: list[str],

@@ -176,7 +176,7 @@ class _Detection:
             self.pool.distribution(STATISTICS["q0"], self.null, truth) for truth in (null, *truths)
         )
         last_kept = under_null.isf(self.size * (1 + 1e-9))
-        if not self.pool.exact and under_null.support(last_kept[0]) < LEAST_SUPPORT:
+        if under_null.support(last_kept[0]) < LEAST_SUPPORT:
             return np.full((len(last_kept), len(values)), np.nan)
         # Weighted toys give the smaller side of the threshold precisely.
         sides = np.array([each.sides(last_kept * (1 + 2e-9) + 2 * TIE) for each in others]).T
@@ -185,7 +185,7 @@ class _Detection:
 
     @cached_property
     def _ladder(self) -> list[Point]:
-        """Signals around the threshold; and, for the null's tail, one that mimics the null's fit."""
+        """Signals around the threshold; and, for the null's tail, one that mimics its fit."""
         truths = [self._truth(self._rung(max(self.sigma + step, 0.5))) for step in (0, -1, 1)]
         experiment, target = self.experiment, self.experiment.view.target
         pull = experiment.asimov(truths[0]).at(self.null).x - experiment.at(self.null).x

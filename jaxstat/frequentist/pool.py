@@ -63,9 +63,8 @@ class ToyDistribution:
 
     def support(self, value: float) -> float:
         """The effective number of toys in the tail from a value."""
-        tail = self.weights[self.values >= value - TIE]
-        tail = tail / max(tail.max(initial=0), 1e-300)
-        return float(tail.sum() ** 2 / max(tail @ tail, 1))
+        tails = self._beyond(value)
+        return float(max(error_of(tails / tails[0]), 1e-9) ** -2) if tails[0] > 0 else 0.0
 
     def _beyond(self, value: Any) -> np.ndarray:
         counts = np.searchsorted(-self.values, TIE - np.asarray(value) * (1 - 1e-9), "right")
@@ -78,6 +77,7 @@ class _Batch:
         self.toys, self.size = toys, len(toys.index)
         copies = np.bincount(toys.index)
         self.exact = reweights and toys.discrete and np.mean(copies[toys.index] == 1) < _MOST_UNSEEN
+        halves: np.ndarray
         if copies.max() == 1:
             halves = 2 * rng.integers(2, size=(_HALVES, len(copies)), dtype=np.uint8)
         else:
@@ -180,11 +180,16 @@ class Pool:
         parts, total = [], self.count(truth)
         for index, batch in enumerate(self._batches):
             if self.reweights or batch.drew(truth):
-                free, held = batch.toys.fit(None), batch.toys.fit(tested)
+                free, value = batch.toys.fit(None), np.ravel(np.array(tested))[0]
+                # A one-sided statistic is 0 on the other side, with no further fit.
+                spared = np.zeros(len(free.failed), bool)
+                if not (statistic.below and statistic.above):
+                    spared = (free.estimates[:, 0] - value) * (1 if statistic.below else -1) >= 0
+                held = batch.toys.fit(tested, ~spared)
+                heights = np.where(spared, free.log_likelihood, held.log_likelihood)
                 fits = Profiled(
-                    np.ravel(np.array(tested))[0], free.estimates[:, 0], held.log_likelihood,
-                    free.log_likelihood, null=-math.inf,
-                )  # fmt: skip
+                    value, free.estimates[:, 0], heights, free.log_likelihood, null=-math.inf
+                )
                 failed = free.failed | held.failed
                 self._failed[index] = self._failed.get(index, False) | failed
                 parts.append(

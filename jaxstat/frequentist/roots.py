@@ -51,8 +51,8 @@ def noisy_roots(
 ) -> np.ndarray:  # fmt: skip
     """Where curves that are nearly straight reach a goal.
 
-    `curves` gives an array shaped (replica, curve), and so are the roots. Points are added until
-    each root is near one: very near, if the pool's sums are exact. A curve of NaN has NaN for its root.
+    `curves` gives an array shaped (replica, curve), and so are the roots. Points are added
+    until each root is near one: very near, if the pool's sums are exact. NaN gives NaN.
     """
     known: dict[float, np.ndarray] = {}
     wanted = starts
@@ -77,6 +77,7 @@ def _interpolated(grid: np.ndarray, heights: np.ndarray, goal: float) -> np.ndar
     heights = np.concatenate([np.zeros_like(heights[:1]), np.minimum(heights, 3 * goal)])
     first = np.where(heights[:-1] < goal, np.arange(len(grid) - 1)[:, None, None], 0).max(axis=0)
     below, above = (np.take_along_axis(heights, first[None] + k, axis=0)[0] for k in (0, 1))
+    least = (grid[first + 1] - grid[first]) / (grid[first + 1] - grid[0])  # Noise can tilt one.
     with np.errstate(all="ignore"):
-        share = (goal - below) / np.maximum(above - below, 1e-9)
+        share = (goal - below) / np.maximum(above - below, 0.3 * above * least + 1e-9)
     return grid[first] + share * (grid[first + 1] - grid[first])

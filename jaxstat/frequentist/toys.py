@@ -11,7 +11,7 @@ import numpy as np
 from jaxstat.frequentist.experiment import Experiment, Hypothesis, Point
 from jaxstat.model.datasets import Datasets, concatenated
 from jaxstat.model.views import bounded_view
-from samplers import Family
+from samplers import Family, NoSupportError
 from samplers.minimise import compile_many, minimise_many
 from samplers.runtime import Verdict
 from samplers.target import Density
@@ -57,21 +57,40 @@ class Toys:
         view = bounded_view(self.datasets.template(model), None, use_priors=False)
         self.family = Family.of(view.target, self.datasets.args(view))
         compile_many(self.family)
-        self._fits: dict[Any, Fits] = {}
+        self._fits: dict[Any, tuple[Fits, np.ndarray]] = {}
+        self._heights: dict[bytes, np.ndarray] = {}
 
-    def fit(self, hypothesis: Hypothesis) -> Fits:
-        """Fit every distinct toy, from each minimum that the data have under the hypothesis."""
+    def fit(self, hypothesis: Hypothesis, wanted: np.ndarray | None = None) -> Fits:
+        """Fit the distinct toys, from each minimum that the data have under the hypothesis.
+
+        Those that are not `wanted` may be left as NaN.
+        """
         key = None if hypothesis is None else tuple(np.ravel(hypothesis).tolist())
+        count, size = self.family.count, len(self.experiment.names)
         if key not in self._fits:
-            self._fits[key] = self._fit(hypothesis)
-        return self._fits[key]
+            blank = Fits(
+                np.full(count, np.nan), np.full((count, size), np.nan), np.zeros(count, bool)
+            )
+            self._fits[key] = blank, np.ones(count, bool)
+        fits, waiting = self._fits[key]
+        members = np.flatnonzero(waiting if wanted is None else waiting & wanted)
+        step = max(_NUMBERS_AT_ONCE // self.family.target.size**2, 1)
+        for some in np.split(members, range(step, len(members), step)) if members.size else ():
+            for whole, part in zip(fits, self._fit(hypothesis, some), strict=True):
+                whole[some] = part
+            waiting[some] = False
+        return fits
 
     def log_likelihood(self, point: Point) -> np.ndarray:
         """That of every distinct toy at one point."""
-        members = np.arange(self.family.count)
-        return self.family.run(_value_kernel, members, np.zeros(len(members)), point.x)
+        if (key := point.x.tobytes()) not in self._heights:
+            members = np.arange(self.family.count)
+            self._heights[key] = self.family.run(
+                _value_kernel, members, np.zeros(len(members)), point.x
+            )
+        return self._heights[key]
 
-    def _fit(self, hypothesis: Hypothesis) -> Fits:
+    def _fit(self, hypothesis: Hypothesis, members: np.ndarray) -> Fits:
         experiment, whole = self.experiment, self.family
         point = experiment.at(hypothesis)
         low, high = point.target.low, point.target.high
@@ -79,30 +98,23 @@ class Toys:
             idle = experiment.dropped_out(hypothesis)
             low, high = np.where(idle, point.x, low), np.where(idle, point.x, high)
         if (low == high).all():
-            values = self.log_likelihood(point)
-            estimates = np.broadcast_to(
-                point.x[experiment.columns], (len(values), len(experiment.names))
-            )
-            return Fits(values, estimates, np.isnan(values))
-        guide, search = (
-            replace(point.target, low=low, high=high),
-            point.search or experiment.best.search,
-        )
+            values = self.log_likelihood(point)[members]
+            return Fits(values, point.x[experiment.columns], np.isnan(values))
+        search = point.search or experiment.best.search
         assert search is not None
-        target, parts = replace(whole.target, low=low, high=high, start=point.x), []
-        step = max(_NUMBERS_AT_ONCE // target.size**2, 1)
-        for first in range(0, whole.count, step):
-            varying = {at: leaf[first : first + step] for at, leaf in whole.varying.items()}
-            family = Family(target, varying, min(step, whole.count - first))
-            minima, reached = minimise_many(family, guide, search, self._on_block)
-            if reached < family.count:
-                raise KeyboardInterrupt
-            values, failed = -minima.value, ~minima.converged
-            impossible = [i for i, error in minima.failures.items() if hasattr(error, "tried")]
-            if hypothesis is not None:
-                values[impossible], failed[impossible] = -math.inf, False
-            parts.append((values, minima.x[:, experiment.columns], failed))
-        return Fits(*map(np.concatenate, zip(*parts, strict=True)))
+        target = replace(whole.target, low=low, high=high, start=point.x)
+        family = Family(
+            target, dict(zip(whole.varying, whole.take(members), strict=True)), len(members)
+        )
+        guide = replace(point.target, low=low, high=high)
+        minima, reached = minimise_many(family, guide, search, self._on_block)
+        if reached < family.count:
+            raise KeyboardInterrupt
+        values, failed = -minima.value, ~minima.converged
+        if hypothesis is not None:
+            impossible = [i for i, e in minima.failures.items() if isinstance(e, NoSupportError)]
+            values[impossible], failed[impossible] = -math.inf, False
+        return Fits(values, minima.x[:, experiment.columns], failed)
 
 
 def _value_kernel(density: Density, x: jax.Array) -> Callable[[Any], jax.Array]:

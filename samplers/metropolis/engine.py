@@ -165,7 +165,7 @@ class Metropolis:
         goal = 0.55 if stepper.is_plain(state.tuning) else 0.4
         thinning = next_thinning(rows, state.thinning, stepper.most_thinning, goal)
         drifts = np.diff(rows.log_density.reshape(len(rows.array), 2, -1).mean(axis=2))
-        calm = abs(drifts.mean()) <= 3.5 * drifts.std() / math.sqrt(len(drifts))
+        calm = bool(abs(drifts.mean()) <= 3.5 * drifts.std() / math.sqrt(len(drifts)))
         steady = calm and 0.6 * state.thinning <= thinning <= 1.4 * state.thinning + 0.7
         state = state._replace(
             thinning=thinning,

@@ -5,7 +5,7 @@ import numpy as np
 from samplers.minimise.crossing import Points
 from samplers.minimise.slices import Slices
 from samplers.minimise.tethers import slices_at
-from samplers.periodic import nearest_turn
+from samplers.periodic import nearest_to
 
 
 class Chart:
@@ -40,9 +40,7 @@ class Chart:
 
     def near(self, positions: np.ndarray) -> np.ndarray:
         """The same positions, on the turn of the box."""
-        return positions + (
-            nearest_turn(positions - self.middle, self.slices.period) - (positions - self.middle)
-        )
+        return nearest_to(positions, self.middle, self.slices.period)
 
     def places(self, positions: np.ndarray) -> np.ndarray:
         along, across = positions[:, self._order].T

@@ -13,7 +13,7 @@ from samplers.minimise.descent import Descent, Status, descend
 from samplers.minimise.local import Minimum, refine
 from samplers.minimise.scaling import BLIND_RADIUS, blind_curvature
 from samplers.minimise.search import quasi_random
-from samplers.periodic import nearest_turn
+from samplers.periodic import nearest_to, nearest_turn
 from samplers.target import Target, is_usable
 
 
@@ -61,7 +61,7 @@ class Slices:
         position, self.jacobian = self.locate(minimum.x[None])[0], self._jacobian()
         if self.period.any():
             middle = np.array([a.low + a.period / 2 if a.period else 0 for a in axes])
-            position = middle + nearest_turn(position - middle, self.period)
+            position = nearest_to(position, middle, self.period)
         self.position = np.clip(position, self.low, self.high)
 
         inverse = minimum.inverse

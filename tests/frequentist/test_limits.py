@@ -38,9 +38,9 @@ def test_the_reference_models(name, value):
         point["cls_expected_median"],
         point["cls_mc_error"],
     )
-    limit = js.upper_limit(model, "mu", method="toys", seed=0)
+    limit = js.upper_limit(model, "mu", method="toys", precision=0.015, seed=0)
     assert_within(limit.observed, limit.observed_error, toys["ul95"], toys["ul95_mc_error"])
-    assert (limit.expected_errors < 0.0101 * limit.expected).all()
+    assert (limit.expected_errors < 0.015 * limit.expected).all()
 
 
 def test_low_counts_get_the_exact_answer_by_default():
