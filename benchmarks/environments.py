@@ -14,6 +14,7 @@ REQUIREMENTS = {
     "nutpie": ["nutpie", "pymc", "numba", "arviz-stats", "jax"],  # JAX only checks the answers
     "nested": ["jaxns>=3", "nautilus-sampler", "ultranest", "dynesty"],
     "gammapy": ["gammapy", "regions<0.12"],  # gammapy 2.1 fails to import with regions 0.13
+    "pyhf": ["pyhf", "numpy<2.3", "jax"],  # pyhf 0.7.6 crashes in its toys with numpy 2.6
 }
 
 

@@ -20,6 +20,7 @@ __all__ = [
     "EVIDENCES",
     "FITS",
     "HELD_OUT",
+    "LIMITS",
     "POSTERIORS",
     "SCANS",
     "TUNING",
@@ -95,7 +96,13 @@ COSTLY = {
     "crab_costly": "evidences:CostlyCrab",
     "correlated_10_costly": "evidences:CostlyCorrelated10",
 }
-_CLASSES = POSTERIORS | CURVED | DRAWS | FITS | BATCHES | SCANS | EVIDENCES | COSTLY
+LIMITS = {
+    "two_bin": "limits:TwoBin",
+    "twenty_bin": "limits:TwentyBin",
+    "fermi_search": "limits:FermiSearch",
+    "unified_table": "limits:UnifiedTable",
+}
+_CLASSES = POSTERIORS | CURVED | DRAWS | FITS | BATCHES | SCANS | EVIDENCES | COSTLY | LIMITS
 HELD_OUT = (
     "gp_pois_regr",
     "low_dim_gauss_mix",

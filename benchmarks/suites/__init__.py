@@ -4,7 +4,7 @@ A suite is a module with `PROBLEMS`, the names it accepts, and `run(bench, probl
 a table and returns its measurements for the JSON file. List it in `SUITES`.
 """
 
-from benchmarks.suites import batch, fit, hmc, imports, metropolis, nested, profile
+from benchmarks.suites import batch, fit, hmc, imports, limits, metropolis, nested, profile
 
 SUITES = {
     "hmc": hmc,
@@ -13,6 +13,7 @@ SUITES = {
     "batch": batch,
     "profile": profile,
     "nested": nested,
+    "limits": limits,
     "import": imports,
 }
 ON_GPU = ["batch", "hmc"]  # in the order that they run: the last takes the time that is left
