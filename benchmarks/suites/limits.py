@@ -37,7 +37,7 @@ CONTESTS = [
 
 
 def run(bench: Bench, problems: list[str]) -> Record:
-    contests = {f"{c.problem}_{c.work}": c for c in CONTESTS if c.problem in problems}
+    contests = {_name(c): c for c in CONTESTS if c.problem in problems}
     results = {name: _measure(bench, name, contest) for name, contest in contests.items()}
     rows = [row for name, contest in contests.items() for row in _rows(contest, **results[name])]
     header = ["problem", "work", "call", "ratio", "ours", "peer", "its figure"]
@@ -45,9 +45,13 @@ def run(bench: Bench, problems: list[str]) -> Record:
         "Limits with bands, and toys. Peers use one core, and fit only a few toys", header, rows
     )
     print("A toy is drawn and then fitted twice. The toy limit is against pyhf's asymptotic one.")
-    print("The peer's search is scaled up from its toys to 1000.")
+    print("The peer's search is scaled up from its toys to 1000. First: cold, less imports.")
     table.footnotes(results, "the peer" if bench.options.check else "jaxstat")
     return results
+
+
+def _name(contest: Contest) -> str:
+    return contest.problem.removesuffix(f"_{contest.work}") + f"_{contest.work}"
 
 
 def _peers(kind: str, work: str) -> list[Contestant]:
@@ -94,7 +98,7 @@ def _rows(contest: Contest, ours: Record, peers: Record) -> list[list[str]]:
         ratio = table.against(table.ratio(peer.get(call), us.get(call)), target)
         shown = "warm" if call == "per_toy" else call
         rows.append([shown, ratio, _figure(us, call), name, _figure(peer, call)])
-    for call in () if contest.targets else ("cold", "warm"):
+    for call in () if contest.targets else ("first", "warm"):
         missed = "" if us.get(call, TABLE_TARGET) < TABLE_TARGET else ", MISSED"
         rows.append([call, f"(under {TABLE_TARGET} s{missed})", _figure(us, call), "-", "-"])
     return [[contest.problem, contest.title, *row] for row in rows]

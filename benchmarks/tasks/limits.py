@@ -25,14 +25,18 @@ def contestant(entry: str, problem: str, work: str, repeats: int) -> None:
     """Report the cold time and the median warm one, or why a run missed the answer."""
     answer = prepared_answer(problem)
     run: Run = resolve(entry)(problem, prepared_data(problem), answer)
-    found, cold, runs = run(0), age(), list[tuple[Record, float]]()
+    (found, first), cold, runs = timed(run, 0), age(), list[tuple[Record, float]]()
     while len(runs) < repeats and sum(took for _, took in runs) < PATIENCE:
         runs.append(timed(run, len(runs) + 1))
     for each in (found, *(findings for findings, _ in runs)):
         if miss := _MISSES[work](each, answer):
             report(note=f"missed: {miss}")
             return
-    record = {"cold": cold, "warm": median(took for _, took in runs) if runs else None}
+    record = {
+        "first": first,
+        "cold": cold,
+        "warm": median(took for _, took in runs) if runs else None,
+    }
     if "toys" in found:  # a peer leaves out of `seconds` what does not grow with the toys
         per_toy = median(each.get("seconds", took) / each["toys"] for each, took in runs)
         record |= {"toys": found["toys"], "per_toy": per_toy}
@@ -89,10 +93,10 @@ def search(name: str, data: Record, answer: Record) -> Run:
 
 
 def table(name: str, data: Record, answer: Record) -> Run:
-    import jaxstat as js
+    from jaxstat.counting import feldman_cousins
 
     def run(seed: int) -> Record:
-        found = js.counting.feldman_cousins(data["n"][:, None], data["b"])
+        found = feldman_cousins(data["n"][:, None], data["b"])
         ends = np.stack([found.low, found.high], axis=-1)
         return {"ends": [ends[r["n"], list(data["b"]).index(r["b"])] for r in answer["rows"]]}
 

@@ -57,8 +57,8 @@ def statistics(model: Model, best: Mapping[str, Any], batches: list[Rows]) -> St
             found |= _described(part, path, data, points, drawn)
         else:
             found |= _simulated(model, path, points, drawn)
-    entries = model._elements.entries.items()
-    if terms := [_measured(n, *e.measurement, own, batches) for n, e in entries if e.measurement]:
+    measured = [name for name, entry in model._elements.entries.items() if entry.measurement]
+    if terms := [_measured(model, name, own, batches) for name in measured]:
         found[measurements.KEY, DEVIANCE] = np.sum(terms, axis=0)
     return found
 
@@ -133,7 +133,7 @@ def _elements(
         total = jnp.where(jnp.isnan(x).any(tuple(range(terms.ndim, x.ndim))), 0, terms).sum()
         return (total, distribution.cdf(x), distribution.sd) if shaped else (total,)
 
-    run = _batcher(part, (key, "elements"), lane, points[0], data, seen.size)
+    run = _batcher(part._programs, (key, "elements"), lane, points[0], data, seen.size)
     deviances, shapes, fitted, first = [], [], False, None
     for p, x in zip(points, values, strict=True):
         total, *rest = run((p, x), data)
@@ -173,7 +173,7 @@ def _events(
     def lane(p: Any, shared: Any) -> Any:
         return part._intensity(key)(shared[0], p, shared[1])
 
-    run = _batcher(part, (key, "events"), lane, points[0], data, 4 * _POINTS_AT_ONCE)
+    run = _batcher(part._programs, (key, "events"), lane, points[0], data, 4 * _POINTS_AT_ONCE)
     own = data[key]
     own = replicas._real(own if isinstance(own, Events) else np.ma.masked_invalid(_plain(own)))
     deviances, shapes, step = [], [], _NUMBERS_AT_ONCE // _POINTS_AT_ONCE
@@ -256,26 +256,31 @@ def _joined(drawn: list[Any]) -> Any:
     return whole
 
 
-def _measured(name: str, observed: Any, sd: Any, own: Any, batches: list[Rows]) -> np.ndarray:
+def _measured(model: Model, name: str, own: Any, batches: list[Rows]) -> np.ndarray:
+    observed, sd = model._elements.entries[name].measurement  # type: ignore[misc]
     values = np.concatenate([own[name], *(rows.points[name] for rows in batches)])
     seen = np.concatenate([observed[None], *(r.drawn[measurements.KEY][name] for r in batches)])
     if not isinstance(sd, Snapshot):
         return np.square((seen - values) / sd).reshape(len(seen), -1).sum(axis=1)
-    terms = jax.jit(jax.vmap(lambda value, x: deviance(sd(value), x).sum()))
-    return np.asarray(terms(values, seen.astype(float)))
+
+    def lane(p: Any, x: Any, _: Any) -> Any:
+        return deviance(sd(p[name]), x).sum()
+
+    run = _batcher(model._cache("deviance", None), sd, lane, {name: own[name]}, (), observed.size)
+    return run(({name: values}, seen.astype(float)), ())
 
 
-def _batcher(part: Any, name: Any, lane: Any, points: Any, data: Any, size: int) -> Batcher:
+def _batcher(store: Any, name: Any, lane: Any, points: Any, data: Any, size: int) -> Batcher:
     """``lane(*row, shared)`` over rows, compiled once for each shape of the data."""
-    key, names = (name, signature((points, data))), tuple(points)
-    if key not in part._programs:
+    key, names = (name, signature((dict(points), data))), tuple(points)
+    if key not in store:
 
         def prepare(shared: Any) -> Any:
             return lanewise(lambda row: lane(subset(row[0], names), *row[1:], shared))
 
         width = int(np.clip(2**14 // size, 1, 64))
-        part._programs[key] = Batcher(prepare, width, min(_NUMBERS_AT_ONCE // size, 1024))
-    return part._programs[key]
+        store[key] = Batcher(prepare, width, min(_NUMBERS_AT_ONCE // size, 1024))
+    return store[key]
 
 
 def _at(tree: Any, path: tuple[Any, ...]) -> Any:

@@ -19,7 +19,7 @@ from jaxstat.model.datasets import Datasets, concatenated
 from jaxstat.model.names import Named
 from jaxstat.model.views import bounded_view
 from samplers import Family
-from samplers.minimise import minimise_many
+from samplers.minimise import compile_many, minimise_many
 from samplers.minimise.descent import Descent, Status, unpack
 from samplers.minimise.lanes import descent_kernel
 from samplers.minimise.scaling import MOST_DENSE
@@ -87,7 +87,8 @@ class Scanner:
         self._dense = target.size <= MOST_DENSE
         self.broad = self.idle or bool(self.null.search.others) or not self._dense
         self.on_fits: Callable[[int], None] = lambda count: None
-        self._models: dict[Place, tuple[Model, list[Any]]] = {}
+        self._models: dict[Place, Model] = {}
+        self._moving: dict[tuple[Place, ...], dict[int, np.ndarray]] = {}
         if self._dense:
             inverse = self.null.search.best.inverse
             vague = np.where(inverse.diagonal() > 0, 0, (0.1 * target.scale) ** 2)
@@ -96,9 +97,9 @@ class Scanner:
     def model_at(self, place: Place) -> Model:
         """The model with the signal at a place."""
         if place not in self._models:
-            model = self.experiment.model.fix(**dict(zip(self.names, place, strict=True)))
-            self._models[place] = model, jax.tree.leaves(model._coordinates.args)
-        return self._models[place][0]
+            values = dict(zip(self.names, place, strict=True))
+            self._models[place] = self.experiment.model.fix(**values)
+        return self._models[place]
 
     def values(self, place: Place, x: np.ndarray) -> Named:
         """Every parameter, by name."""
@@ -245,11 +246,13 @@ class Scanner:
 
     def _pairs(self, datasets: Family, places: Sequence[Place]) -> "_Pairs":
         """A position reaches compiled code in whichever arguments differ from place to place."""
-        for place in places:
-            self.model_at(place)
-        leaves = map(np.array, zip(*(self._models[place][1] for place in places), strict=True))
-        moving = {at: leaf for at, leaf in enumerate(leaves) if leaf.size and _varies(leaf)}
-        return _Pairs(datasets, moving, datasets is self.data)
+        if (key := tuple(places)) not in self._moving:
+            each = (jax.tree.leaves(self.model_at(place)._coordinates.args) for place in places)
+            leaves = map(np.array, zip(*each, strict=True))
+            self._moving[key] = {at: leaf for at, leaf in enumerate(leaves) if _varies(leaf)}
+        pairs = _Pairs(datasets, self._moving[key], datasets is self.data)
+        compile_many(next(pairs.families(*np.zeros((2, 1), int)))[1])
+        return pairs
 
 
 class _Pairs(NamedTuple):

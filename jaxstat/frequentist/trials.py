@@ -111,7 +111,7 @@ class Trials:
             shares[1 + self._observed.argmax()] += _AT_BEST
             truths = [scanner.null.values, *self._truths(self._aims)]
             toys = scanner.simulate(truths, self._rng.multinomial(count, shares), self._rng)
-            null = scanner.evaluate(toys, places[:2], scanner.null.x).value[:, :1]
+            null = scanner.evaluate(toys, [places[0], places[-1]], scanner.null.x).value[:, :1]
             logs = -np.hstack([null, scanner.evaluate(toys, places, self._aims).value])
             logs[np.isnan(logs)] = -np.inf
             weights = np.exp(logs[:, 0] - log_sum((logs + np.log(shares)).T))

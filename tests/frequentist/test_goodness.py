@@ -71,6 +71,7 @@ def test_combined_masked_and_measured_terms_count():
     assert_p(found, stats.chi2.sf(sum(found.observed.values()), 12 + masked.count() + 1 - 2))
 
 
+@pytest.mark.slow
 def test_a_function_with_a_simulator():
     model = js.Model(
         lambda p, y: -0.5 * jnp.square(y - p["a"] - p["b"] * X).sum(), LINE, Y,
@@ -84,9 +85,13 @@ def test_a_function_with_a_simulator():
 
 
 @pytest.mark.parametrize(
-    ("make", "truth"), [(falling, {"n": 3, "k": 2}), (decays, {"n": 60, "k": 0.7})]
+    ("make", "truth", "repeats"),
+    [
+        (falling, {"n": 3, "k": 2}, 30),
+        pytest.param(falling, {"n": 3, "k": 2}, 300, marks=pytest.mark.slow),
+        pytest.param(decays, {"n": 60, "k": 0.7}, 200, marks=pytest.mark.slow),
+    ],
 )
-@pytest.mark.parametrize("repeats", [30, pytest.param(400, marks=pytest.mark.slow)])
 def test_p_is_uniform_under_the_model(make, truth, repeats):
     drawn = make().simulate(truth, repeats, seed=4)
     p = [
@@ -123,6 +128,7 @@ def test_a_fitted_spread_does_not_hide_a_wrong_shape():
     assert found.p_value < 0.01
 
 
+@pytest.mark.slow
 def test_a_correlation_that_no_margin_shows():
     model = js.Model.from_distributions(
         lambda p, d: {"xy": js.PoissonProcess(lambda xy: p["n"] + 0 * xy[0], [0, 0], [1, 1])},

@@ -126,7 +126,7 @@ def test_a_likelihood_that_is_not_concave():
     assert_global(found, 1 - stats.norm.cdf(2) ** 12)
 
 
-@pytest.mark.parametrize("simulates", [False, True])
+@pytest.mark.parametrize("simulates", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_a_function_beyond_the_toys_is_unchecked(simulates):
     def simulate(key, p, y):
         return p["s"] * (p["bin"] == BINS) + jax.random.normal(key, y.shape)
@@ -140,6 +140,33 @@ def test_a_function_beyond_the_toys_is_unchecked(simulates):
     found = js.search(model, "s", {"bin": BINS}, seed=6)
     assert (found.method, found.checked, found.valid) == ("asymptotic", False, True)
     assert found.global_p_value == pytest.approx(12 * stats.norm.sf(6), rel=0.02)
+
+
+@pytest.mark.slow
+def test_few_events_with_quadrature_and_a_measurement_match_single_fits():
+    def observe(p, data):
+        def intensity(x):
+            return p["s"] * jnp.exp(js.Normal(p["at"], 0.02).log_prob(x)) + p["b"]
+
+        return {"x": js.PoissonProcess(intensity, 0, 1)}
+
+    parameters = {
+        "s": js.Uniform(0, 50),
+        "at": 0.5,
+        "b": js.Measured(5, 1, prior=js.Uniform(0, 20)),
+    }
+    events = [0.1, 0.29, 0.3, 0.31, 0.55, 0.9]
+    model = js.Model.from_distributions(observe, parameters, {"x": events})
+    grid = np.linspace(0.1, 0.9, 9)
+    found = js.search(model, "s", {"at": grid}, seed=9)
+    null = js.fit(model.fix(s=0)).log_likelihood
+    heights = np.array([js.fit(model.fix(at=at)).log_likelihood for at in grid])
+    assert found.scan == pytest.approx(2 * (heights - null), abs=1e-3)
+
+    toys = model.simulate(js.fit(model.fix(s=0)).values, 4000, seed=9)
+    highest = np.max([js.fit_many(model.fix(at=at), toys).log_likelihood for at in grid], axis=0)
+    p = np.mean(2 * (highest - js.fit_many(model.fix(s=0), toys).log_likelihood) >= found.ts)
+    assert_global(found, p, np.sqrt(p / 4000))
 
 
 def test_no_excess():
