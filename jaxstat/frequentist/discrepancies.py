@@ -104,11 +104,11 @@ def _described(
     part: DistributionLikelihood, path: tuple[Any, ...], data: Any, points: list[Any],
     drawn: list[Any],
 ) -> Statistics:  # fmt: skip
-    p, found = jax.tree.map(lambda values: values[0], points[0]), {}
+    p, found = jax.tree.map(lambda values: values[0], points[0]), Statistics()
     for (key,), _, expected in part.observations(p, data):
         name, toys = _label((*path, key)), [each[key] for each in drawn]
         if not isinstance(expected, Distribution):
-            kinds = _events(part, key, *expected, data, points, toys)
+            kinds = _events(part, key, expected, data, points, toys)
         else:
             first = np.asarray(_plain(data[key]), float)
             values = [first[None], *(np.ma.filled(np.ma.asarray(t, float), np.nan) for t in toys)]
@@ -149,12 +149,13 @@ def _elements(
 
 
 def _events(
-    part: DistributionLikelihood, key: Any, low: Any, high: Any, rates: Any, data: Any,
+    part: DistributionLikelihood, key: Any, expected: Any, data: Any,
     points: list[Any], toys: list[Events],
 ) -> dict[str, np.ndarray]:  # fmt: skip
     """The deviance in cells of about equal expectation, which sees bumps, correlations and the
     total; and Anderson-Darling along each axis, which sees broad trends and tails.
     """
+    low, high, rates = expected
     size = low.size
     side = int(_POINTS_AT_ONCE ** (1 / size) + 1e-9)
     edges = [axis_edges(a, b, side) for a, b in zip(low.ravel(), high.ravel(), strict=True)]

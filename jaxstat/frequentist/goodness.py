@@ -112,10 +112,10 @@ class GoodnessOfFit(Result):
         return math.sqrt(p * (1 - p) / self.toys)
 
     def _table(self) -> Table:
-        rows, p_values = [], self.p_values
+        rows, unshown = [], dict(self.p_values)
         for (name, kind), row in list(self._statistics.items())[:MOST_ROWS]:
-            p = p_values.get(name)
-            shown = "" if rows and name in (r[0] for r in rows) else with_error(p, self._error(p))
+            p = unshown.pop(name, None)
+            shown = "" if p is None else with_error(p, self._error(p))
             rows.append([name, kind, f"{row[0]:.4g}", f"{np.median(row[1:]):.4g}", shown])
         title = f"Goodness of fit: p = {with_error(self.p_value, self.p_value_error)}"
         notes = [f"{self.toys:,} toys, of which {self.failed:,} failed; seed {self.seed}."]
