@@ -28,7 +28,8 @@ ORDERINGS = {
     "central": (_DEFICIT, _EXCESS),
 }
 
-_PILOT, _FOR_EXACT_SUMS, _MOST_TRUTHS = 2000, 2**18, 100
+_PILOT, _FIRST_IN_TAIL, _FIRST_SHARED, _FOR_EXACT_SUMS = 2000, 100, 10_000, 2**18
+_MOST_TRUTHS = 100
 
 
 class Test(NamedTuple):
@@ -62,13 +63,15 @@ class Tests:
         self._rng, self._report, self._fixed = rng, report, toys is not None
         self.level = float(level)
         self._pool = Pool(experiment, rng)
+        dimensions = len(experiment.names)
         distinct = Toys(experiment, [experiment.best], [_PILOT], rng).family.count / _PILOT
-        self.lumpy, alone = distinct < 0.5, experiment.view.target.size == len(experiment.names)
+        self.lumpy, alone = distinct < 0.5, experiment.view.target.size == dimensions
         self.shared = self._pool.reweights and not self._fixed and (self.lumpy or alone)
-        first = 100 / self.size * (10 if self.lumpy else 1) / len(experiment.names) ** 2
-        if self.shared:
-            first = _FOR_EXACT_SUMS if self.lumpy else 10 * first
-        self.most = toys or self._pool.budget // (1 if self.shared else 2)
+        if not self.shared:
+            first = _FIRST_IN_TAIL / self.size * (10 if self.lumpy else 1) / dimensions**2
+        else:  # Weights reach any tail.
+            first = _FOR_EXACT_SUMS if self.lumpy else _FIRST_SHARED / dimensions**2
+        self.most = toys or self._pool.budget // (dimensions**2 if self.shared else 2)
         self._first = toys or min(math.ceil(first), self.most)
         self._own: dict[tuple[float, ...], Pool] = {}
         self._tests: dict[tuple[float, ...], Test] = {}

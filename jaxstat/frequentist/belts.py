@@ -248,23 +248,27 @@ class Neyman(Result):
         ]
         notes += [f"The fits of up to {self.failed:.2g} of them failed."] * (self.failed > 0)
         if len(self.names) == 1:
-            header, interval = ["", self.names[0]], self.interval
-            rows = [["best fit", rounded(self.best, np.ptp(self.grid) / 100)]]
-            rows += [["interval", worded(interval) if interval.segments else "empty"]]
-            ends = zip(("lower", "upper"), interval, self.errors, strict=True)
-            rows += [[f"{name} end", with_error(*end)] for name, *end in ends if end[1] > 0]
-            return Table(title, self.problem, header, rows, len(rows), notes)
-        inside, rows = self._answer["margin"] > 0, []
+            header, rows = ["", self.names[0]], self._interval_rows()
+        else:
+            header, rows = ["", "best fit", "region from", "to"], self._region_rows()
+        return Table(title, self.problem, header, rows, len(rows), notes)
+
+    def _interval_rows(self) -> list[list[str]]:
+        ends = zip(("lower end", "upper end"), self.interval, self.errors, strict=True)
+        return [
+            ["best fit", rounded(self.best, np.ptp(self.grid) / 100)],
+            ["interval", worded(self.interval)],
+            *([label, with_error(end, error)] for label, end, error in ends if error > 0),
+        ]
+
+    def _region_rows(self) -> list[list[str]]:
+        inside, curves, rows = self._answer["margin"] > 0, self.contour(), []
         for i, (name, fine) in enumerate(zip(self.names, self._answer["fine"], strict=True)):
-            held = np.concatenate(
-                [fine[inside.any(axis=1 - i)], *(c[:, i] for c in self.contour())]
-            )
-            ends = (held.min(), held.max()) if held.size else (math.nan, math.nan)
-            figures = (
-                rounded(v, min(np.ptp(ends) / 10, abs(v) or 1)) for v in (self.best[i], *ends)
-            )
-            rows.append([name, *figures])
-        return Table(title, self.problem, ["", "best fit", "region from", "to"], rows, 2, notes)
+            held = np.concatenate([fine[inside.any(axis=1 - i)], *(c[:, i] for c in curves)])
+            low, high = (held.min(), held.max()) if held.size else (math.nan, math.nan)
+            figures = self.best[i], low, high
+            rows.append([name, *(rounded(v, min((high - low) / 10, abs(v) or 1)) for v in figures)])
+        return rows
 
 
 def _of_belt(found: Belt) -> dict[str, Any]:
@@ -285,8 +289,8 @@ def _of_belt(found: Belt) -> dict[str, Any]:
 
 def _of_plane(found: Plane) -> dict[str, Any]:
     p, errors, critical = figures = np.full((3, *found.delta.shape), np.nan)
-    for place, test in found.tests.items():
-        figures[:, *place] = test.p_value, test.error, test.critical[0]
+    for (i, j), test in found.tests.items():
+        figures[:, i, j] = test.p_value, test.error, test.critical[0]
     return {
         "grid": tuple(map(read_only, found.grid)),
         "p_values": read_only(p),

@@ -93,7 +93,7 @@ def coverage(
         method = functools.partial(_credible, name, level, kind, rng)
     each = OneByOne(method) if callable(method) else None
 
-    rows = []
+    rows: list[tuple[float, float, int, int]] = []
     with progress_bar("coverage", progress) as show:
 
         def report(share: float) -> None:
@@ -111,7 +111,7 @@ def coverage(
                 found = by_cls(drawn, value, level, rng)
             total, covered = len(drawn.index), found.covered[drawn.index].sum()
             steadied = (covered + 1) / (total + 2)  # So that the error is never 0.
-            error = np.hypot(np.sqrt(steadied * (1 - steadied) / total), found.error)
+            error = np.sqrt(steadied * (1 - steadied) * (1 / total + 1 / found.inner))
             rows.append((covered / total, error, found.failed[drawn.index].sum(), total))
             report(0)
     label = getattr(method, "__name__", "<").partition("<")[0] or "function" if own else None

@@ -25,15 +25,17 @@ from jaxstat.results import Interval, JaxstatWarning
 from samplers import NaNError, NoSupportError
 from samplers.minimise import minimise
 
-_SCOUTS, _MOST_REWEIGHTED_NUISANCES = 24, 2
+_SCOUTS, _MOST_REWEIGHTED_NUISANCES, _MOST_SHARED = 24, 2, 40_000
+
+Critical = Callable[..., list[float]]  # From a pool and truths, a value for each tail.
 
 
 class Verdicts(NamedTuple):
-    """For each distinct toy. `error` is that of the coverage, from any toys within the method."""
+    """For each distinct toy. `inner` counts the toys of the method's own that all verdicts share."""
 
     covered: np.ndarray
     failed: np.ndarray
-    error: float = 0.0
+    inner: float = math.inf
 
 
 def by_profile(toys: Toys, value: float, level: float, kind: str) -> Verdicts:
@@ -49,8 +51,7 @@ def by_neyman(
     """As `neyman` would find for each toy."""
     tails, inner = ORDERINGS[ordering], _Inner(toys, [value], level, rng)
 
-    def critical(toy: int) -> list[float]:
-        pool, (truth,) = inner.of(toy)
+    def critical(pool: Pool, truth: Point) -> list[float]:
         share = (1 - level) / len(tails)
         return [pool.distribution(tail, value, truth).isf(share)[0] for tail in tails]
 
@@ -62,8 +63,7 @@ def by_cls(toys: Toys, value: float, level: float, rng: np.random.Generator) -> 
     q_tilde, null = STATISTICS["q_tilde"], float(toys.experiment.low[0])
     inner = _Inner(toys, [value, null], level, rng)
 
-    def critical(toy: int) -> list[float]:
-        pool, truths = inner.of(toy)
+    def critical(pool: Pool, *truths: Point) -> list[float]:
         signal, background = (pool.distribution(q_tilde, value, truth) for truth in truths)
         values = np.unique(signal.values)
         values = values[:: max(len(values) // 2000, 1)]
@@ -83,7 +83,7 @@ class _Inner:
     def __init__(
         self, toys: Toys, hypotheses: list[float], level: float, rng: np.random.Generator
     ) -> None:
-        self.toys, self.hypotheses, self.level, self.rng = toys, hypotheses, level, rng
+        self.toys, self.hypotheses, self.rng = toys, hypotheses, rng
         self.nuisances = toys.experiment.view.target.size - 1
         self.scouts = list(dict.fromkeys(toys.index[: _SCOUTS if self.nuisances else 1].tolist()))
         self.pool = Pool(toys.experiment, rng)
@@ -91,36 +91,39 @@ class _Inner:
             self.pool.reweights and self.nuisances <= _MOST_REWEIGHTED_NUISANCES
         )
         lumpy = toys.family.count < len(toys.index) / 4
-        wanted = max(4 * len(toys.index), 400 / (1 - level), 2**17 * lumpy)
-        self.count = min(wanted, self.pool.budget) if self.shared else 200 / (1 - level)
+        wanted = max(min(4 * len(toys.index), _MOST_SHARED), 400 / (1 - level), 2**17 * lumpy)
+        self.count = min(wanted if self.shared else 200 / (1 - level), self.pool.budget)
+        scouted = [self._truths(toy) for toy in self.scouts]
         if self.shared:
-            truths = [truth for toy in self.scouts for truth in self._truths(toy)]
+            truths = [truth for each in scouted for truth in each]
             self.pool.add(truths, [self.count * len(hypotheses) / len(truths)] * len(truths))
+        # Toys whose nuisances are within a small part of their scatter share critical values.
+        scatter = np.std([[truth.x for truth in each] for each in scouted], axis=0)
+        self._cell = np.maximum(scatter * (1e-6 if lumpy else 0.1), 1e-150)
+        self._known: dict[bytes, list[float]] = {}
 
-    def of(self, toy: int) -> tuple[Pool, list[Point]]:
-        """A pool that serves for a toy's best fits under the hypotheses, and those fits."""
-        truths = self._truths(toy)
-        if self.shared:
-            return self.pool, truths
-        pool = Pool(self.toys.experiment, self.rng, reweight=False)
-        pool.add(truths, [min(self.count, pool.budget)] * len(truths))
-        return pool, truths
-
-    def verdicts(
-        self, tails: tuple[Statistic, ...], critical: Callable[[int], list[float]]
-    ) -> Verdicts:
+    def verdicts(self, tails: tuple[Statistic, ...], critical: Critical) -> Verdicts:
         fits, failed = _profiled(self.toys, self.hypotheses[0])
         criticals, asked = np.full((len(failed), len(tails)), np.nan), np.zeros(len(failed), bool)
         pending: Any = self.scouts
         while len(pending):
-            criticals[pending], asked[pending] = [critical(toy) for toy in pending], True
+            criticals[pending], asked[pending] = [self._ask(critical, toy) for toy in pending], True
             least, most = criticals[asked].min(axis=0), criticals[asked].max(axis=0)
             doubtful = accepts(tails, fits, most) & ~accepts(tails, fits, least)
             pending = np.flatnonzero(doubtful & ~asked)
         criticals[~asked] = least
         noisy = self.shared and not self.pool.exact
-        error = math.sqrt(self.level * (1 - self.level) / self.count) if noisy else 0.0
-        return Verdicts(accepts(tails, fits, criticals), failed, error)
+        return Verdicts(accepts(tails, fits, criticals), failed, self.count if noisy else math.inf)
+
+    def _ask(self, critical: Critical, toy: int) -> list[float]:
+        truths, pool = self._truths(toy), self.pool
+        key = np.round(np.array([truth.x for truth in truths]) / self._cell).tobytes()
+        if key not in self._known:
+            if not self.shared:
+                pool = Pool(self.toys.experiment, self.rng, reweight=False)
+                pool.add(truths, [self.count] * len(truths))
+            self._known[key] = critical(pool, *truths)
+        return self._known[key]
 
     def _truths(self, toy: int) -> list[Point]:
         experiment, truths = self.toys.experiment, []

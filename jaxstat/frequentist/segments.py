@@ -78,7 +78,7 @@ class _Scan:
             (centre,) = tests.best
             self.limits = centre + axis.period * np.array([-0.5, 0.5])
             offsets = values - experiment.estimate
-            values = centre + nearest_turn(offsets, axis.period)
+            values = centre + nearest_turn(offsets, np.array(axis.period))
             values = (
                 np.r_[values, self.limits] if np.abs(offsets).max() >= axis.period / 2 else values
             )

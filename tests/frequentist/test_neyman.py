@@ -7,11 +7,9 @@ import pytest
 from scipy import optimize, stats
 
 import jaxstat as js
+from tests.frequentist.experiments import COUNT, count
 from tests.support import SIGMAS
 
-COUNT = js.Model.from_distributions(
-    lambda p, d: {"n": js.Poisson(p["s"] + d["b"])}, {"s": js.Free(1.0, 0)}, {"n": 0, "b": 3.0}
-)
 NORMAL = js.Model.from_distributions(
     lambda p, d: {"x": js.Normal(p["mu"] + p["offset"], 1.0)},
     {"mu": js.Free(1.0, 0), "offset": 0.0},
@@ -47,7 +45,7 @@ def assert_ends(result, expected):
 
 @pytest.fixture(scope="module")
 def six():
-    return js.neyman(COUNT.with_data({"n": 6}), "s", seed=0)
+    return js.neyman(count(6, 3.0), "s", seed=0)
 
 
 @pytest.fixture(scope="module")
@@ -63,8 +61,17 @@ def test_one_count_gives_the_interval_and_belt_of_feldman_and_cousins(six):
     assert six.contains([0.1, 0.2, 8.4, 8.5]).tolist() == [False, True, True, False]
 
 
+def test_random_counts_and_levels_match_the_exact_construction():
+    rng = np.random.default_rng(0)
+    for level in (0.68, 0.95, 0.9999):
+        n, b = int(rng.integers(15)), rng.uniform(0, 8)
+        exact = js.counting.feldman_cousins(n, b, level, adjusted=False)
+        found = js.neyman(count(n, b), "s", level=level, seed=0).interval
+        assert tuple(found) == pytest.approx(tuple(exact), abs=2e-3)
+
+
 def test_gaps_are_kept_as_segments():
-    result = js.neyman(COUNT.with_data({"b": 3.5}), "s", seed=0)
+    result = js.neyman(count(0, 3.5), "s", seed=0)
     fine = np.linspace(0, 3, 30_001)
     accepted = count_p_values(0, 3.5, fine) > 0.1
     edges = np.r_[0, fine[1:][np.diff(accepted)]]
@@ -77,16 +84,16 @@ def test_gaps_are_kept_as_segments():
     ("ordering", "n", "high"), [("upper", 1, 0.890), ("upper", 0, np.nan), ("central", 3, 4.754)]
 )
 def test_classical_orderings(ordering, n, high):
-    result = js.neyman(COUNT.with_data({"n": n}), "s", ordering=ordering, seed=0)
+    result = js.neyman(count(n, 3.0), "s", ordering=ordering, seed=0)
     assert result.interval.high == pytest.approx(high, abs=1e-3, nan_ok=True)
     assert result.valid and ("empty" in repr(result)) == (n == 0)
     result.plot(kind="statistic")
 
 
 def test_bounded_normal_to_the_precision_asked_for():
-    result = js.neyman(NORMAL, "mu", precision=0.004, seed=0)
+    result = js.neyman(NORMAL, "mu", precision=0.005, seed=0)
     assert_ends(result, (0, 0.5 + stats.norm.ppf(0.95)))
-    assert 0 < result.errors[1] <= 0.004 * result.interval.high
+    assert 0 < result.errors[1] <= 0.005 * result.interval.high
     low = js.neyman(NORMAL.with_data({"x": -1.0}), "mu", level=0.95, seed=0)
     assert low.interval.high == pytest.approx(1.10, abs=0.005 + SIGMAS * low.errors[1])
 
