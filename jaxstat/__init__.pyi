@@ -13,6 +13,7 @@ from .bayesian.reweighting import ReweightedPosterior, reweight
 from .bayesian.selection import AveragedPosterior, ModelComparison, compare_models
 from .comparison import Comparison, compare
 from .conjugate import Update
+from .counting import CountBelt, CountLimit, CountRanking
 from .diagnostics import Diagnosis, diagnose
 from .fitting import Fit, FitBatch, Profile, fit, fit_many, fit_map, profile
 from .frequentist import statistics
@@ -68,6 +69,9 @@ __all__ = [
     "Cauchy",
     "ChainPosterior",
     "Comparison",
+    "CountBelt",
+    "CountLimit",
+    "CountRanking",
     "Coverage",
     "Density",
     "Diagnosis",

@@ -87,11 +87,15 @@ def check_nan_edge(
     log_densities: np.ndarray,
 ) -> None:
     """Raise `NaNError` if the way from a draw to a point that was NaN has an edge near the bulk."""
-    finite = np.isfinite(suspects).all(axis=1)
-    if not finite.any():
-        return
-    inside, outside = find_edge(evaluate, draws[finite], suspects[finite], halvings=32)
-    near = evaluate(inside)[0] > np.quantile(log_densities, 0.05) - 6
-    if near.any():
-        for point in zip(outside[near], *evaluate(outside[near]), strict=True):
+    near = np.isfinite(suspects).all(axis=1)
+    inside, outside = draws[near], suspects[near]
+    for _ in range(4):  # A suspect may lie very far off.
+        if len(inside):
+            inside, outside = find_edge(evaluate, inside, outside, halvings=32)
+            near = evaluate(inside)[0] > np.quantile(log_densities, 0.05) - 6
+            inside, outside = inside[near], outside[near]
+    # Otherwise the edge has not been found, and `inside` may still be the draw.
+    closed = np.abs(outside - inside) <= 1e-6 * np.abs(draws).max(axis=0, initial=0)
+    if len(outside := outside[closed.all(axis=1)]):
+        for point in zip(outside, *evaluate(outside), strict=True):
             check_defined(*point)

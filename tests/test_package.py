@@ -84,7 +84,7 @@ def test_the_model_selection_example():
 
 
 def test_the_samplers_example(tmp_path):
-    output = python("-W", "error", "examples/samplers.py", tmp_path, MPLBACKEND="agg")
+    output = python("-W", "error", "examples/sampling_methods.py", tmp_path, MPLBACKEND="agg")
     means = np.array(re.findall(r"(\d\.\d{3}) ± (\d\.\d{3})", output)[:10], float)
     assert len(means) == 10
     assert (abs(means[:, 0] - 5.4) < 5 * means[:, 1]).all()

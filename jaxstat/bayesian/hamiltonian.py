@@ -76,7 +76,7 @@ def _sample(
                 pilot, spent = explore(
                     view.target, on_block=on_block, trust_start=view.trust_start, **options
                 )
-            view = recentred(view, pilot)[0]
+            view = recentred(view, pilot)
         with view.explaining():
             result = sample(
                 view.target,

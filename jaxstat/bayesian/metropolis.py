@@ -1,11 +1,12 @@
 """`metropolis`: the Metropolis engine, in the user's names."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from jaxstat.bayesian.centring import recentred
+from jaxstat.bayesian.centring import recentred, reweighted
 from jaxstat.bayesian.chains import MetropolisPosterior
 from jaxstat.bayesian.posterior import extreme_draws
 from jaxstat.bayesian.verdicts import explain
@@ -17,7 +18,6 @@ from jaxstat.results.base import warned
 from jaxstat.results.progress import progress_bar
 from samplers.diagnostics.assessment import Problem
 from samplers.metropolis import Result, explore, sample
-from samplers.metropolis.population import Population
 from samplers.runtime.seeds import as_seed
 
 
@@ -80,10 +80,11 @@ def _sample(
                 view.target, space=ModelSpace(view), trust_start=view.trust_start, **options
             )
         if model._coordinates.hierarchical.any():
-            moved, x = recentred(view, population.x)
-            if (moved.target.args.weights[model._coordinates.hierarchical] < 0.7).any():
+            moved = recentred(view, population.x)
+            weights = moved.target.args.weights
+            if (weights[model._coordinates.hierarchical] < 0.7).any():
                 moved.target.tally.update(view.target.tally)
-                view, population = moved, Population.of(x, population.centre)
+                view, population = moved, population.mapped(partial(reweighted, view, weights))
         with view.explaining():
             result = sample(view.target, space=ModelSpace(view), population=population, **options)
     return MetropolisPosterior(model, result, _explain(result, model, options))
@@ -93,10 +94,15 @@ def _explain(result: Result, model: Model, options: dict[str, Any]) -> str | Non
     if result.converged:
         return None
     chosen = options["moves"] is not None
-    if result.problem == Problem.STUCK or (chosen and np.isinf(result.rhat).any()):
-        worst = min(result.acceptance, key=lambda move: result.acceptance[move])
-        remedy = "Mend that move, or leave moves out." if chosen else "Try js.nested."
-        rate = result.acceptance[worst]
-        return f"A chain is stuck: {rate:.2%} of the moves {worst!r} were accepted. {remedy}"
+    worst = min(result.acceptance, key=lambda move: result.acceptance[move], default="")
+    stuck = result.problem == Problem.STUCK or np.isinf(result.rhat).any()
+    if chosen and stuck and (rate := result.acceptance.get(worst, 1)) < 0.05:
+        return f"A chain is stuck: {rate:.2%} of the moves {worst!r} were accepted. Mend that move."
+    if result.problem == Problem.STUCK:
+        return (
+            "A chain is stuck in a place that proposals seldom reach. Remove any symmetry between "
+            "modes with log_prior, write hierarchies as functions in `parameters`, or use "
+            "js.nested."
+        )
     for_modes = "Add js.moves.Jump() to cross between modes" if chosen else "Try js.nested"
     return explain(result, model.names, options["target_ess"], for_modes)

@@ -14,8 +14,8 @@ def explain(result: Run, names: tuple[str, ...], target_ess: float, for_modes: s
     ess = np.minimum(result.ess_bulk, result.ess_tail)
     worst = int(np.argmax(result.rhat))
     disagreement = (
-        f"The chains disagree about {names[worst]!r}: R-hat is {result.rhat[worst]:.3f}, above "
-        f"{result.rhat_limit:.3f}. "
+        f"The chains disagree about {names[worst]!r}: R-hat is {result.rhat[worst]:.4f}, above "
+        f"{result.rhat_limit:.4f}. "
     )
     match result.problem:
         case Problem.INTERRUPTED:

@@ -173,7 +173,9 @@ class Experiment:
         start = np.clip(self._nearest(key), low, high)
         target = replace(target, low=low, high=high, start=start)
         try:
-            search = minimise(target, starts=self._starts(key), trust_start=False)
+            search = minimise(
+                target, starts=self._starts(key) if (low < high).any() else 1, trust_start=False
+            )
         except NoSupportError:
             if key is None:
                 raise

@@ -9,13 +9,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxstat.model.distributions import Distribution
-from jaxstat.model.entries import examples
+from jaxstat.model.entries import Entry, examples
 from jaxstat.model.snapshot import Snapshot
 from samplers.metropolis.chains import Chains
 from samplers.metropolis.moves import Move
 from samplers.runtime import Batcher
 
 Conditionals = Mapping[str, Callable[[Any], Distribution]]
+
+_TURNS = 3  # A periodic parameter's proposal is wrapped from this many on each side.
 
 
 class Hastings(Move):
@@ -45,10 +47,17 @@ class Hastings(Move):
             found, shape = function.result(examples(elements.entries)), elements.shapes[name]
             if not isinstance(found, Distribution):
                 raise TypeError(f"{function.title} must return a distribution, such as js.Normal.")
+            if found.discrete != (discrete := bool(elements.discrete[elements.find(name)].any())):
+                kind = "a discrete one, such as js.Categorical" if discrete else "a continuous one"
+                raise TypeError(
+                    f"{function.title} returns {type(found).__name__}, but needs {kind}."
+                )
             if found.shape not in ((), shape):
                 raise ValueError(f"{function.title} has shape {found.shape}, but needs {shape}.")
         move._elements = elements
-        move._proposers = [(names, _proposer(self._functions, names)) for names in self._turns()]
+        move._proposers = [
+            (names, _proposer(self._functions, names, elements.entries)) for names in self._turns()
+        ]
         return move
 
     def step(self, rng: np.random.Generator, chains: Chains, tuning: Any) -> float:
@@ -59,9 +68,7 @@ class Hastings(Move):
             new, log_ratio = proposer((bits, elements.points(values)), work=0)
             for name in names:
                 values[:, elements.positions[name]] = new[name]
-            # A proposal past a periodic seam would come back where its ratio does not hold.
-            inside = ~((values < elements.low) | (values > elements.high)).any(axis=1)
-            accepted += chains.offer_values(values, np.where(inside, log_ratio, -np.inf))
+            accepted += chains.offer_values(values, log_ratio)
         return accepted / len(self._proposers)
 
     def _turns(self) -> list[tuple[str, ...]]:
@@ -82,16 +89,30 @@ class Gibbs(Hastings):
         return [(name,) for name in self._functions]
 
 
-def _proposer(functions: Mapping[str, Snapshot], names: tuple[str, ...]) -> Batcher:
+def _proposer(
+    functions: Mapping[str, Snapshot], names: tuple[str, ...], entries: Mapping[str, Entry]
+) -> Batcher:
+    def log_proposal(name: str, given: Any, value: jax.Array) -> jax.Array:
+        distribution, entry = functions[name](given), entries[name]
+        if not entry.periodic:
+            return distribution.log_prob(value).sum()
+        turns = np.arange(-_TURNS, _TURNS + 1).reshape(-1, *[1] * value.ndim)
+        return jax.nn.logsumexp(
+            distribution.log_prob(value + turns * (entry.high - entry.low)), 0
+        ).sum()
+
     def lane(given: tuple[jax.Array, Any]) -> tuple[dict[str, jax.Array], jax.Array]:
         bits, p = given
         keys = jax.random.split(jax.random.wrap_key_data(bits, impl="threefry2x32"), len(names))
-        new, log_ratio = OrderedDict(p), jnp.zeros(())
+        new, counted = OrderedDict(p), jnp.ones((), bool)
         for name, key in zip(names, keys, strict=True):
-            forward = functions[name](p)
-            new[name] = forward.sample_shaped(key, p[name].shape).astype(p[name].dtype)
-            log_ratio -= forward.log_prob(new[name]).sum()
-        log_ratio += sum(functions[name](new).log_prob(p[name]).sum() for name in names)
-        return {name: new[name] for name in names}, log_ratio
+            drawn, entry = functions[name](p).sample_shaped(key, p[name].shape), entries[name]
+            if entry.periodic:
+                turns, rest = jnp.divmod(drawn - entry.low, entry.high - entry.low)
+                drawn, counted = entry.low + rest, counted & (abs(turns) <= _TURNS).all()
+            new[name] = drawn.astype(p[name].dtype)
+            counted &= (new[name] == drawn).all()
+        log_ratio = sum(log_proposal(n, new, p[n]) - log_proposal(n, p, new[n]) for n in names)
+        return {name: new[name] for name in names}, jnp.where(counted, log_ratio, -jnp.inf)
 
     return Batcher(lambda: jax.vmap(lane), 32, 128)

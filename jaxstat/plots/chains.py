@@ -42,7 +42,9 @@ def _traces(ax: Any, name: str, chains: np.ndarray) -> None:
 
 def _ranks(ax: Any, name: str, chains: np.ndarray) -> None:
     """Chains that have mixed spread evenly over the ranks of all draws."""
-    ranks = np.searchsorted(np.sort(chains, axis=None), _shown(chains)) / chains.size
+    ordered, shown = np.sort(chains, axis=None), _shown(chains)
+    first, last = (np.searchsorted(ordered, shown, side) for side in ("left", "right"))
+    ranks = np.random.default_rng(0).uniform(first, last) / chains.size  # Ties share their ranks.
     for index, chain in enumerate(ranks):
         shares, edges = np.histogram(chain, _BINS, (0, 1), density=True)
         ax.stairs(shares, edges, baseline=None, color=colour(index), lw=0.8, alpha=0.8)

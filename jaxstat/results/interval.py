@@ -83,14 +83,13 @@ class Interval:
         about = f"{percent(self.level)} {self.kind}"
         if np.ndim(self.low):
             return f"low {self.low}\nhigh {self.high}\n({about})"
-        return (
-            f"{' and '.join(map(bracketed, self.segments))} ({'; '.join([about, *_flags(self)])})"
-        )
+        pieces = " and ".join(map(bracketed, self.segments)) or "empty"
+        return f"{pieces} ({'; '.join([about, *_flags(self)])})"
 
 
 def worded(interval: Interval, error: float | None = None) -> str:
     """The segments and flags of an interval, for a table that states its level."""
-    pieces = " and ".join(bracketed(segment, error) for segment in interval.segments)
+    pieces = " and ".join(bracketed(segment, error) for segment in interval.segments) or "empty"
     return f"{pieces} ({'; '.join(flags)})" if (flags := _flags(interval)) else pieces
 
 

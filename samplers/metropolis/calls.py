@@ -102,7 +102,7 @@ def _listed(moves: Any) -> list[Move]:
     if not all(isinstance(move, Move) for move in listed) or (moves is not None and not listed):
         raise TypeError(
             f"moves is {moves!r}. Pass a move or a list of them, such as "
-            "[moves.Stretch(weight=3), moves.Slice()]."
+            "[js.moves.Stretch(weight=3), js.moves.Slice()]."
         )
     return listed
 

@@ -9,15 +9,15 @@ import numpy as np
 from samplers.diagnostics.assessment import Assessment, Problem, assess, run_off
 from samplers.markov import Kept
 from samplers.metropolis.population import Population
+from samplers.metropolis.scouting import Scouts, blended, is_endless
 from samplers.metropolis.steppers import Stepper
 from samplers.mixtures.kernel import Rows
 from samplers.mixtures.walkers import next_thinning
 from samplers.runtime import Verdict
-from samplers.runtime.seeds import generator, resampled
+from samplers.runtime.seeds import generator
 
 _DRAWS, _BURN_IN = 8, 6  # Of each chain: in a round of tuning, and dropped after it.
-_MOST_ROUNDS, _MOST_ENDLESS, _MOST_RETRIES = 12, 8, 3
-_SCOUTING = 0.3  # The likelihood's power for scouts.
+_ROUNDS, _MOST_ROUNDS, _MOST_ENDLESS, _MOST_RETRIES = 12, 50, 8, 3
 _BLOCK_WORK = 2e9  # Numbers read in a block, which is a wait for Ctrl-C.
 
 
@@ -36,7 +36,7 @@ class State(NamedTuple):
     blocks: int = 0
     cost: float = 1.0  # Evaluations for a step of a chain.
     latest: Rows | None = None
-    scouts: Rows | None = None
+    scouts: Scouts = Scouts()
     kept: Kept = Kept()
     acceptances: tuple[dict[str, float], ...] = ()  # Of each block that was kept.
     assessment: Assessment | None = None
@@ -88,6 +88,8 @@ class Metropolis:
             most = min(most, 2**21 / (state.last.array.size), 4000 / state.thinning)
             draws = min(state.length - state.kept.transitions, max(int(most), 4))
             draws += 0 if state.kept.transitions else self._burn_in
+        elif self.population.laplace and not state.blocks:
+            tuning = stepper.first(state.training, self.population.peaks, rng)
         else:
             tuning = stepper.learn(tuning, state.training, self.population.peaks, rng)
         rows, tuning, acceptance = stepper.advance(
@@ -163,7 +165,8 @@ class Metropolis:
         stepper, fit = self.stepper, self.stepper.fit(state.tuning)
         # Checking a draw costs more than a cheap step, and tails mix more slowly than this shows.
         goal = 0.55 if stepper.is_plain(state.tuning) else 0.4
-        thinning = next_thinning(rows, state.thinning, stepper.most_thinning, goal)
+        used = state.thinning
+        thinning = next_thinning(rows, used, stepper.most_thinning, goal)
         drifts = np.diff(rows.log_density.reshape(len(rows.array), 2, -1).mean(axis=2))
         calm = bool(abs(drifts.mean()) <= 3.5 * drifts.std() / math.sqrt(len(drifts)))
         steady = calm and 0.6 * state.thinning <= thinning <= 1.4 * state.thinning + 0.7
@@ -171,21 +174,25 @@ class Metropolis:
             thinning=thinning,
             rounds=state.rounds + 1,
             steady=state.steady + 1 if steady else 0,
-            endless=state.endless + 1 if self._is_endless(rows.flat()) else 0,
+            endless=state.endless + 1 if is_endless(stepper, rows.flat()) else 0,
         )
         if state.endless >= _MOST_ENDLESS or not np.abs(rows.x).max() < 1e100:
             kept = Kept().extended(rows.x, rows.log_density, rows.log_likelihood)
             found = self._assess(kept)._replace(problem=Problem.IMPROPER)
             return state._replace(kept=kept, assessment=found, done=True)
-        covered = True
-        if rows.log_proposal.any() and not (
-            stepper.is_plain(state.tuning) and state.scouts is None
-        ):
-            state, covered = self._scouted(state, rows, calm)
+        if stepper.needs_scouts(state.tuning):
+            rng = generator(self.seed, 2**21 + state.blocks)
+            scouts, found = state.scouts.sent(stepper, state.tuning, rows, used, rng)
+            # Rare places must not be forgotten.
+            known = calm and (state.scouts.last is not None or state.retries)
+            state = state._replace(
+                scouts=scouts, training=blended(state.training, found) if known else found
+            )
         else:
             state = state._replace(training=rows.flat().x)
         good = calm and thinning <= 4 and fit > (0.55, 0.45, 0.3)[min(state.rounds - 1, 2)]
-        ready = (covered and (good or state.steady >= 3)) or state.rounds >= _MOST_ROUNDS
+        ready = (state.scouts.covered and (good or state.steady >= 3)) or state.rounds >= _ROUNDS
+        ready &= state.rounds >= _MOST_ROUNDS or not state.scouts.creeping
         if (state.endless or not ready) and self._spent < 0.7 * self.budget:
             return state
         distinct = self.superchains or self.chains
@@ -198,56 +205,6 @@ class Metropolis:
             acceptances=(),
         )
 
-    def _scouted(self, state: State, rows: Rows, calm: bool) -> tuple[State, bool]:
-        """Chains stick where the mixture is thin, and reach such places too seldom to show it. So
-        scouts run at a lower power, and the next mixture leans towards what this one missed.
-
-        Also returns whether they found nothing of the kind that matters.
-        """
-        rng, stepper = generator(self.seed, 2**21 + state.blocks), self.stepper
-        starts = state.last if state.scouts is None else state.scouts
-        hot = stepper.advance(
-            starts,
-            state.tuning,
-            _DRAWS,
-            state.thinning + (2 if stepper.costly else 6),
-            rng,
-            _SCOUTING,
-            True,
-        )[0]
-        both = Rows(np.concatenate([rows.array, hot.array], axis=1)).flat()
-        logs = (
-            both.log_density - both.log_proposal - np.median(rows.log_density - rows.log_proposal)
-        )
-        depth = rows.log_density.min() - both.log_density
-        weights = (depth < 10) * np.exp(0.6 * np.minimum(logs, 2))
-        training = both.x[np.sort(resampled(weights, len(weights), rng))]
-        if calm and (
-            state.scouts is not None or state.retries
-        ):  # Rare places must not be forgotten.
-            old = state.training[:: -(-len(state.training) // len(training))]
-            order = np.argsort(np.r_[np.linspace(0, 1, len(old)), np.linspace(0, 1, len(training))])
-            training = np.r_[old, training][order]
-        missed = np.mean((logs > 3) & (depth < 2))
-        return state._replace(training=training, scouts=hot.take(np.s_[:, -1])), bool(
-            missed < 0.003
-        )
-
-    def _is_endless(self, rows: Rows) -> bool:
-        """Whether the density is as high 100 sds out, along a coordinate or the longest axis."""
-        sds, best = (
-            rows.x.std(axis=0) * ~self.stepper.target.discrete,
-            rows.x[rows.log_density.argmax()],
-        )
-        scaled = np.nan_to_num((rows.x - best) / sds, posinf=0, neginf=0)
-        scaled -= scaled.mean(axis=0)
-        ways = 100 * np.vstack([np.diag(sds), sds * np.linalg.eigh(scaled.T @ scaled)[1][:, -1]])
-        ways = ways[ways.any(axis=1)]
-        if not len(ways):
-            return False
-        found = self.stepper.evaluate(best + np.r_[ways, -ways]).log_density
-        return bool(found.max() > rows.log_density.max() - 5)
-
     def _respond(self, state: State, found: Assessment) -> State:
         """After a check: stop, sample on, or tune again."""
         state, allowance = state._replace(assessment=found), self.budget - self._spent
@@ -258,7 +215,11 @@ class Metropolis:
         slow = found.shortfall > 3 or found.problem == Problem.STUCK
         if slow and state.retries < _MOST_RETRIES and allowance > 3 * used:
             return self._retry(state)
-        if (found.shortfall - 1) * used > 2 * allowance or (found.apart and done > 1000):
+        if (
+            (found.shortfall - 1) * used > 2 * allowance
+            or (done > 1000 and found.apart)
+            or (done > 5000 and found.shortfall > 8)
+        ):
             return state._replace(done=True)
         growth = float(np.clip(1.15 * found.shortfall, 1.25, 3))
         return state._replace(length=4 * math.ceil(done * growth / 4))
@@ -271,7 +232,7 @@ class Metropolis:
         last = self.stepper.evaluate(x[np.linspace(0, len(x) - 1, crowd).astype(int)])
         thinning = min(2 * state.thinning, self.stepper.most_thinning)
         return State(
-            last, training, state.tuning, thinning, rounds=_MOST_ROUNDS - 3,
+            last, training, state.tuning, thinning, rounds=_ROUNDS - 3,
             retries=state.retries + 1, blocks=state.blocks, latest=state.latest,
         )  # fmt: skip
 
@@ -281,9 +242,9 @@ class Metropolis:
         if np.ptp(hidden) <= 1e-9 * np.abs(hidden).max() or self.discrete.all():
             hidden = x.sum(axis=2, keepdims=True)
         if self.discrete.any():
-            # A value that is nearly certain hardly moves, so judge its coordinate, which does.
+            # A value that is certain never moves, so judge its coordinate, which does.
             values = draws[..., self.discrete]
-            certain = (values == np.median(values, axis=(0, 1))).mean(axis=(0, 1)) > 0.99
+            certain = np.ptp(values, axis=(0, 1)) == 0
             draws = draws.astype(float)
             draws[..., self.discrete] = np.where(
                 certain, x[..., self.stepper.target.discrete], values

@@ -17,9 +17,10 @@ from samplers.mixtures.proposals import Proposal
 from samplers.mixtures.walkers import COSTLY, FEWEST_TO_GLIDE, Gait, Scales, Walkers
 from samplers.periodic import nearest_to
 from samplers.runtime import current_device
+from samplers.runtime.seeds import resampled
 from samplers.target import Target
 
-_FEW_DISCRETE = 4  # Jumps change up to this many discrete coordinates, along with the rest.
+_FEW_DISCRETE = 200  # Jumps change up to this many discrete coordinates, along with the rest.
 
 
 class Stepper:
@@ -49,6 +50,10 @@ class Stepper:
         """From rows in chain order. `tuning` is None at first, and `peaks` while tempering."""
         raise NotImplementedError
 
+    def first(self, x: np.ndarray, peaks: Mixture, rng: np.random.Generator) -> Any:
+        """The tuning to try first, if the peaks account for the posterior."""
+        return self.learn(None, x, peaks, rng)
+
     def advance(
         self, starts: Rows, tuning: Any, draws: int, thinning: int, rng: np.random.Generator,
         power: float = 1.0, frozen: bool = False,
@@ -64,11 +69,14 @@ class Stepper:
         """Whether independent draws, from one ellipsoid for each mode, are all that is needed."""
         return False
 
+    def needs_scouts(self, tuning: Any) -> bool:
+        return False
+
 
 class _Mixing(NamedTuple):
     proposal: Proposal
     scales: Scales = Scales()
-    plain: bool = False  # Whether independent draws alone are being tried.
+    plain: Mixture | None = None  # What independent draws alone are being tried from.
 
 
 class Jumps(Stepper):
@@ -86,8 +94,7 @@ class Jumps(Stepper):
         self, tuning: Any, x: np.ndarray, peaks: Mixture | None, rng: np.random.Generator
     ) -> _Mixing:
         if tuning is None:
-            proposal = Proposal.first(x, self.target.scale, peaks, rng)
-            return _Mixing(proposal, plain=peaks is not None and len(peaks.weights) > 0)
+            return _Mixing(Proposal.first(x, self.target.scale, peaks, rng))
         proposal, scales, _ = tuning
         for _ in range(1 if peaks is None else 2):
             splits = (scales.independent < (0.3 if peaks is None else 0.55)) * (1 + proposal.learnt)
@@ -100,23 +107,35 @@ class Jumps(Stepper):
         power: float = 1.0, frozen: bool = False,
     ) -> tuple[Rows, Any, dict[str, float]]:  # fmt: skip
         scales, mixture = tuning.scales, tuning.proposal.mixture.with_long_tails()
-        if tuning.plain and power == 1:
-            rows, rate = self._jump(starts, mixture, draws * thinning, rng)
+        if tuning.plain is not None:
+            rows, rate = self._jump(starts, tuning.plain, draws * thinning, rng)
             tuning = tuning._replace(scales=scales._replace(independent=rate))
             return rows.take(np.s_[:, thinning - 1 :: thinning]), tuning, {"mixture": rate}
         walkers = self._gliding if scales.independent < 0.06 else self._walking
-        share = 0.3 if frozen and power < 1 else 0.7  # Only small moves find what is missing.
+        share = 0.3 if frozen and power != 1 else 0.7  # Only small moves find what is missing.
         leg = walkers.advance(
             starts, mixture, scales, draws, thinning, rng,
             power=power, frozen=frozen, most_independent=share,
         )  # fmt: skip
         return leg.rows, _Mixing(tuning.proposal, leg.scales), {"mixture": leg.acceptance}
 
+    def first(self, x: np.ndarray, peaks: Mixture, rng: np.random.Generator) -> _Mixing:
+        tuning = self.learn(None, x, peaks, rng)
+        mixture = tuning.proposal.mixture
+        if len(mixture.weights) <= len(peaks.weights):  # The kernel has no room for them all.
+            mixture = mixture.take([0])._replace(weights=np.full(1, 0.03)).joined(peaks)
+            weights = mixture.weights + 0.2 / len(peaks.weights)
+            mixture = mixture._replace(weights=weights / weights.sum())
+        return tuning._replace(plain=mixture.with_long_tails())
+
     def fit(self, tuning: Any) -> float:
         return tuning.scales.independent
 
     def is_plain(self, tuning: Any) -> bool:
-        return tuning.plain and tuning.scales.independent > 0.55
+        return tuning.plain is not None and tuning.scales.independent > 0.55
+
+    def needs_scouts(self, tuning: Any) -> bool:
+        return not self.is_plain(tuning)
 
     def _jump(
         self, starts: Rows, mixture: Mixture, steps: int, rng: np.random.Generator
@@ -155,6 +174,7 @@ class Jumps(Stepper):
 class _Tuned(NamedTuple):
     tuning: Any
     acceptance: float
+    weight: float
 
 
 class Schedule(Stepper):
@@ -170,7 +190,7 @@ class Schedule(Stepper):
         super().__init__(target, centre)
         self._space, self._centre, self._period = space or Space(target), centre, target.period
         self.moves = [move.bound(self._space) for move in moves]
-        left = np.ones(target.size, bool)
+        self._chosen, left = len(moves), np.ones(target.size, bool)
         for move in self.moves:
             left[move.columns] = False
         weight = float(np.mean([move.weight for move in moves] or 1))
@@ -179,7 +199,7 @@ class Schedule(Stepper):
         ]
         kinds = [type(move).__name__ for move in self.moves]
         self._names = [
-            f"{kind} {kinds[: i + 1].count(kind)}" if kinds.count(kind) > 1 else kind
+            f"{kind} #{kinds[: i + 1].count(kind)}" if kinds.count(kind) > 1 else kind
             for i, kind in enumerate(kinds)
         ]
         self.most_thinning += 10 * len(self.moves)
@@ -187,11 +207,19 @@ class Schedule(Stepper):
     def learn(
         self, tuning: Any, x: np.ndarray, peaks: Mixture | None, rng: np.random.Generator
     ) -> tuple[_Tuned, ...]:
-        tuning = tuning or [_Tuned(None, math.nan)] * len(self.moves)
-        return tuple(
-            _Tuned(move.tune(rng, move.block_of(x, self._space), *old), math.nan)
-            for move, old in zip(self.moves, tuning, strict=True)
-        )
+        learnt = []
+        for index, move in enumerate(self.moves):
+            old, acceptance, _ = tuning[index] if tuning else (None, math.nan, 0)
+            new, weight = (
+                move.tune(rng, move.block_of(x, self._space), old, acceptance),
+                move.weight,
+            )
+            if (
+                index >= self._chosen and acceptance < 0.2
+            ):  # A default that does little yields its turns.
+                weight *= max(5 * acceptance, 0.1)
+            learnt.append(_Tuned(new, math.nan, weight))
+        return tuple(learnt)
 
     def advance(
         self, starts: Rows, tuning: Any, draws: int, thinning: int, rng: np.random.Generator,
@@ -200,15 +228,17 @@ class Schedule(Stepper):
         chains = Chains(
             starts, self.target, self.evaluator, self._space, self._onto_turn, power, rng
         )
-        weights = np.array([move.weight for move in self.moves])
-        order = rng.choice(len(weights), draws * thinning, p=weights / weights.sum())
+        weights = np.array([each.weight for each in tuning])
+        order = resampled(weights, draws * thinning, rng)
         history, rates = [], np.zeros(len(order))
         for step, index in enumerate(order):
             rates[step] = self.moves[index].step(rng, chains, tuning[index].tuning)
             if (step + 1) % thinning == 0:
                 history.append(chains.rows.array.copy())
         means = np.bincount(order, rates, len(weights)) / np.bincount(order, None, len(weights))
-        tuning = tuple(_Tuned(old.tuning, rate) for old, rate in zip(tuning, means, strict=True))
+        tuning = tuple(
+            old._replace(acceptance=rate) for old, rate in zip(tuning, means, strict=True)
+        )
         return Rows(np.stack(history, axis=1)), tuning, dict(zip(self._names, means, strict=True))
 
     def _onto_turn(self, x: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The search for the best minimum, from a fixed set of starts."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -39,7 +39,7 @@ def minimise(
     if count == 1:
         return Search(best, [], 1)
 
-    ends = descend_blindly(target, spread_starts(target, count - 1), 1e-7)
+    ends = descend_from_afar(target, spread_starts(target, count - 1), 1e-7)
     lowest = ends.lane(int(np.argmin(ends.value)))
     candidates = _as_candidates(best)
     if lowest.value < best.value - 1e-6:
@@ -86,6 +86,20 @@ def include(target: Target, search: Search, starts: np.ndarray) -> Search:
 def descend_blindly(target: Target, starts: np.ndarray, tolerance: float = TOLERANCE) -> Descent:
     guess = blind_curvature(target.low < target.high, target.scale, target.size <= MOST_DENSE)
     return descend(target, starts, guess, tolerance=tolerance, radius=BLIND_RADIUS)
+
+
+def descend_from_afar(target: Target, starts: np.ndarray, tolerance: float) -> Descent:
+    """From points spread over the range, each to the minimum of its own basin.
+
+    A blind descent overshoots along every direction that it has not learnt, and in many dimensions
+    it is sure to leap out of a steep basin. So some begin from a guess that is far too cautious.
+    """
+    if target.size > 3:
+        starts, free = starts.copy(), target.low < target.high
+        guess = 1e-10 * blind_curvature(free, target.scale, target.size <= MOST_DENSE)
+        options: dict[str, Any] = {"tolerance": 0, "radius": BLIND_RADIUS, "budget": 24}
+        starts[::3] = descend(target, starts[::3], guess, **options).x
+    return descend_blindly(target, starts, tolerance)
 
 
 def _against_walls(target: Target, best: Minimum, ends: Descent) -> list[Descent]:

@@ -56,7 +56,11 @@ class Mixture(NamedTuple):
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Independent rows."""
-        chosen = np.searchsorted(np.cumsum(self.weights[:-1]), rng.random(count))
+        return self.draw_from(np.searchsorted(np.cumsum(self.weights[:-1]), rng.random(count)), rng)
+
+    def draw_from(self, chosen: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """A row from each of these components."""
+        count = len(chosen)
         (mode, inner, outer), y = (
             self.radii[chosen].T,
             rng.standard_normal((count, self.means.shape[1])),

@@ -10,7 +10,7 @@ import numpy as np
 
 from samplers.minimise.descent import Status
 from samplers.minimise.hessian import measure
-from samplers.minimise.search import descend_blindly
+from samplers.minimise.search import descend_from_afar
 from samplers.mixtures.mixture import Mixture, radii
 from samplers.mixtures.proposals import capacity
 from samplers.target import Target
@@ -39,7 +39,7 @@ class Peaks(NamedTuple):
 
     def extended(self, target: Target, starts: np.ndarray) -> "Peaks":
         """With the peaks that these starts climb to. The heaviest are kept."""
-        ends = descend_blindly(target, starts, 1e-7)
+        ends = descend_from_afar(target, starts, 1e-7)
         order = np.argsort(ends.value)
         order = order[ends.status[order] == Status.CONVERGED]
         x, heights, most = ends.x[order], -ends.value[order], capacity(target.size)

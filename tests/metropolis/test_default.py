@@ -70,12 +70,68 @@ def test_two_modes_get_their_weights(seed):
     assert_mean(sampled(TWO_MODES, seed=seed).chains["x"] > 0, 0.2)
 
 
-def test_a_mode_that_tempering_would_lose():
+def halves(x, sds=(0.5, 0.05)):
+    """Two modes, the basin of each being half the prior. The upper holds a fifth of the mass."""
+    lower, upper = np.log(0.8) + normal(x, -4, sds[0]), np.log(0.2) + normal(x, 4, sds[1])
+    return jnp.where(x[0] < 0, lower, upper)
+
+
+def box(size):
+    return U(-10, 10, size=size)
+
+
+HIERARCHY = {
+    "mu": js.Normal(0, 5),
+    "tau": js.HalfCauchy(5),
+    "t": lambda p: js.Normal(p["mu"], p["tau"], size=3),
+}
+HIDDEN_MODES = {
+    "steep, in many dimensions": lambda: model_of(lambda x: halves(x, (0.01, 1)), x=box(12)),
+    "in steps": lambda: model_of(lambda x: halves(jnp.round(200 * x) / 200), x=box(3)),
+    "beside switches": lambda: model_of(
+        lambda x, z: halves(x) + 0.3 * z.sum(), x=box(3), z=js.Categorical([0.5, 0.5], size=4)
+    ),
+    "beside a hierarchy": lambda: model_of(
+        lambda x, mu, tau, t: halves(x) + normal(np.array([28, 8, -3.0]), t, 0.5),
+        x=box(2),
+        **HIERARCHY,
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", HIDDEN_MODES)
+def test_modes_that_tempering_would_lose(kind):
+    model = HIDDEN_MODES[kind]()
+    for seed in range(2):
+        assert_mean(sampled(model, seed=seed).chains["x"][..., 0] > 0, 0.2)
+
+
+def test_a_fit_finds_the_steep_mode_too():
+    assert js.fit(HIDDEN_MODES["steep, in many dimensions"]()).values["x"] == pytest.approx(-4)
+
+
+def test_a_halo_that_has_no_peak():
+    model = model_of(lambda x: jnp.logaddexp(normal(x), normal(x, 0, 0.02)), x=box(6))
+    assert_mean(np.linalg.norm(sampled(model).chains["x"], axis=2) < 0.13, 0.5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(4))
+def test_a_funnel_written_in_the_likelihood(seed):
     model = model_of(
-        lambda x: jnp.logaddexp(np.log(0.9) + normal(x, -3, 0.5), np.log(0.1) + normal(x, 3, 0.35)),
-        x=U(-10, 10, size=20),
+        lambda v, x: normal(x, 0, jnp.exp(v / 2)), v=js.Normal(0, 3), x=js.Free(np.zeros(9))
     )
-    assert_mean(sampled(model).chains["x"][..., 0] > 0, 0.1)
+    assert_mean(sampled(model, seed=seed).chains["v"] < -4.935, 0.05)
+
+
+def test_labels_that_switch_together():
+    y = np.random.default_rng(0).normal(np.repeat([-3, 3], 4), 0.5)
+    model = model_of(
+        lambda m, z: normal(y, m[z], 0.5),
+        m=js.Normal(0, 5, size=2),
+        z=js.Categorical([0.5, 0.5], size=8),
+    )
+    assert_mean(sampled(model).chains["z"][..., 0], 0.5)
 
 
 def test_moves_that_cannot_weigh_the_modes_do_not_converge():
@@ -83,7 +139,14 @@ def test_moves_that_cannot_weigh_the_modes_do_not_converge():
         js.metropolis(TWO_MODES, moves=js.moves.RandomWalk(scale=0.1), max_evaluations=3e5, seed=0)
 
 
-@pytest.mark.parametrize("moves", [None, js.moves.RandomWalk(scale=0.5)])
+@pytest.mark.parametrize(
+    "moves",
+    [
+        None,
+        js.moves.RandomWalk(scale=0.5),
+        js.moves.Hastings({"phi": lambda p: js.Normal(p["phi"], 0.5)}),
+    ],
+)
 def test_a_mode_on_a_periodic_seam(moves):
     model = model_of(lambda phi: 20 * jnp.cos(phi - 0.05), phi=U(0, 2 * np.pi, periodic=True))
     offsets = sampled(model, moves=moves).chains["phi"] - 0.05
@@ -147,8 +210,11 @@ def test_a_numpy_likelihood(vectorised):
 
 @pytest.mark.parametrize(
     "name",
-    ["eight_schools", "kilpisjarvi_mod", "garch"]
-    + [pytest.param(n, marks=pytest.mark.slow) for n in ("gp_pois_regr", "low_dim_gauss_mix")],
+    ["eight_schools", "kilpisjarvi_mod"]
+    + [
+        pytest.param(n, marks=pytest.mark.slow)
+        for n in ("garch", "gp_pois_regr", "low_dim_gauss_mix")
+    ],
 )
 def test_reference_posteriors(name):
     problem = published(name)

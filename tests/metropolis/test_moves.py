@@ -74,12 +74,12 @@ BLOCKS = {
     + [pytest.param(MODEL, m, id=f"blocks: {name}") for name, m in BLOCKS.items()],
 )
 def test_moves_sample_the_target(model, chosen):
-    assert_target(js.metropolis(model, moves=chosen, seed=1))
+    assert_target(js.metropolis(model, moves=chosen, chains=128, seed=1))
 
 
 def test_a_hastings_move_without_its_ratio_fails():
     posterior = js.metropolis(
-        SMOOTH, moves=[ScaleWithoutItsRatio("rate"), moves.Gibbs(EXACT_X)], seed=1
+        SMOOTH, moves=[ScaleWithoutItsRatio("rate"), moves.Gibbs(EXACT_X)], chains=128, seed=1
     )
     with pytest.raises(AssertionError):
         assert_moments(posterior.chains["rate"], 2, np.sqrt(6) / 3)
@@ -93,8 +93,10 @@ def test_an_exact_conditional_is_always_accepted_and_weights_set_the_shares():
 
     often, seldom = Counting("rate", weight=4), Counting("rate")
     often.calls, seldom.calls = [], []
-    posterior = js.metropolis(SMOOTH, moves=[often, seldom, moves.Gibbs(EXACT_X, weight=3)], seed=2)
-    assert list(posterior.acceptance) == ["Counting 1", "Counting 2", "Gibbs"]
+    posterior = js.metropolis(
+        SMOOTH, moves=[often, seldom, moves.Gibbs(EXACT_X, weight=3)], chains=128, seed=2
+    )
+    assert list(posterior.acceptance) == ["Counting #1", "Counting #2", "Gibbs"]
     assert posterior.acceptance["Gibbs"] == 1
     total = len(often.calls) + len(seldom.calls)
     assert abs(len(seldom.calls) - total / 5) < 5 * np.sqrt(total * 0.16)
@@ -113,7 +115,7 @@ def test_gibbs_on_a_simplex_and_a_hierarchy():
         "mu": lambda p: js.Normal(p["theta"] / 2, 0.5**0.5),
         "theta": lambda p: js.Normal((p["mu"] + 2) / 2, 0.5**0.5),
     }
-    posterior = js.metropolis(model, moves=moves.Gibbs(conditionals), seed=0)
+    posterior = js.metropolis(model, moves=moves.Gibbs(conditionals), chains=128, seed=0)
     assert posterior.acceptance == {"Gibbs": 1}
     assert_mean(posterior.chains["w"], (1 + counts) / 14)
     assert_moments(posterior.chains["mu"], 2 / 3, (2 / 3) ** 0.5)
@@ -139,6 +141,7 @@ def test_a_move_that_is_never_accepted_is_named():
         (lambda: moves.Gibbs(lambda p: 1), "needs a dict"),
         (lambda: moves.Gibbs({"x": lambda p: p["rate"]}), "must return a distribution"),
         (lambda: moves.Hastings({"x": lambda p: js.Normal(0, 1, size=2)}), "has shape"),
+        (lambda: moves.Hastings({"k": lambda p: js.Normal(p["k"], 1)}), "needs a discrete one"),
         (lambda: type("Odd", (moves.Move,), {"propose": lambda s, r, x, t: x})(), "Odd.propose"),
     ],
 )

@@ -2,8 +2,9 @@
 
 from samplers.metropolis.moves.base import Move
 from samplers.metropolis.moves.ensemble import DifferentialEvolution, Stretch
+from samplers.metropolis.moves.jump import Jump
 from samplers.metropolis.moves.searching import Discrete, Hamiltonian, Slice
-from samplers.metropolis.moves.simple import Adaptive, Jump, RandomWalk
+from samplers.metropolis.moves.walks import Adaptive, RandomWalk
 
 __all__ = [
     "Adaptive",

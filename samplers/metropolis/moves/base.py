@@ -21,12 +21,17 @@ class Move:
         How often this move is chosen, relative to the others.
     """
 
+    on: Any = None
+    weight: float = 1.0
     natural = True  # Whether it works in the user's values, or else in unbounded coordinates.
     columns: np.ndarray  # Of the block, among the coordinates
     positions: np.ndarray  # and among the values.
 
     def __init__(self, on: Any = None, *, weight: float = 1.0) -> None:
         self.on, self.weight = on, positive("weight", weight)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(on={self.on!r}, weight={self.weight:g})"
 
     def propose(self, rng: np.random.Generator, x: np.ndarray, tuning: Any) -> tuple[Any, Any]:
         """New rows for the rows `x`, which are one for each chain; and, for each, the log of
@@ -53,7 +58,6 @@ class Move:
     def bound(self, space: Space) -> Self:
         """A copy that knows its block."""
         move = copy.copy(self)
-        move.on, move.weight = getattr(self, "on", None), getattr(self, "weight", 1.0)
         move.columns, move.positions = space.block(move.on)
         if not move.columns.size:
             raise ValueError(f"{type(self).__name__} has no parameter to move. Name some in `on`.")

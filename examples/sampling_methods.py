@@ -1,6 +1,6 @@
 """The samplers side by side, a trapped chain, diagnostics, and how to report a posterior.
 
-Run it as `python examples/samplers.py [FOLDER]`; figures go to the folder, if one is given.
+Run it as `python examples/sampling_methods.py [FOLDER]`; figures go to the folder, if one is given.
 """
 
 import sys

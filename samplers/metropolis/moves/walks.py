@@ -1,4 +1,4 @@
-"""Moves that make one proposal from a learnt or given density."""
+"""Normal steps."""
 
 import math
 from typing import Any, Self
@@ -7,8 +7,6 @@ import numpy as np
 
 from samplers.metropolis.chains import Space
 from samplers.metropolis.moves.base import Move, Step
-from samplers.mixtures.mixture import Mixture, log_sum
-from samplers.mixtures.proposals import Proposal
 
 
 class Adaptive(Move):
@@ -47,23 +45,3 @@ class RandomWalk(Adaptive):
         if self.natural:
             return x + self.scale * rng.standard_normal(x.shape), 0.0
         return super().propose(rng, x, tuning)
-
-
-class Jump(Move):
-    """An independent draw from a mixture that is fitted in warm-up. It crosses between modes."""
-
-    natural = False
-
-    def tune(self, rng: np.random.Generator, x: np.ndarray, tuning: Any, acceptance: float) -> Any:
-        if tuning is None:
-            proposal = Proposal.first(x, np.ones(x.shape[1]), None, rng)
-        else:
-            proposal = tuning[0]
-        splits = 0 if acceptance > 0.6 else min(1 + proposal.learnt, 4)
-        proposal = proposal.refitted(x, Mixture.empty(x.shape[1]), splits, rng)
-        return proposal, proposal.mixture.with_long_tails()
-
-    def propose(self, rng: np.random.Generator, x: np.ndarray, tuning: Any) -> tuple[Any, Any]:
-        new = tuning[1].draw(len(x), rng)
-        back, forth = log_sum(tuning[1].log_terms(np.concatenate([x, new]))).reshape(2, -1)
-        return new, back - forth
