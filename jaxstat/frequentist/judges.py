@@ -31,7 +31,7 @@ Critical = Callable[..., list[float]]  # From a pool and truths, a value for eac
 
 
 class Verdicts(NamedTuple):
-    """For each distinct toy. `inner` counts the toys of the method's own that all verdicts share."""
+    """For each distinct toy. `inner` counts any toys within the method that all verdicts share."""
 
     covered: np.ndarray
     failed: np.ndarray
