@@ -59,6 +59,7 @@ def test_cls_on_one_count():
     assert_coverage(js.coverage(COUNT, "s", values, "cls", toys=20_000, seed=0), expected)
 
 
+@pytest.mark.slow
 def test_a_normal_model_with_a_nuisance_covers_exactly():
     assert_coverage(js.coverage(NORMAL, "mu", [-1, 2], toys=3000, seed=0), js.ONE_SIGMA)
     assert_coverage(js.coverage(NORMAL, "mu", 1, "neyman", level=0.8, toys=600, seed=0), 0.8)
@@ -74,6 +75,7 @@ def test_batched_neyman_follows_the_nuisance_of_each_toy():
     assert batched.coverage == js.coverage(ON_OFF, "s", 1.0, interval, **options).coverage
 
 
+@pytest.mark.slow
 def test_a_credible_limit_with_a_flat_prior_is_that_of_cls():
     result = js.coverage(COUNT, "s", 0.5, "credible", level=0.2, kind="upper", toys=100, seed=0)
     kept = stats.poisson.cdf(COUNTS, 3.5) >= 0.8 * stats.poisson.cdf(COUNTS, 3)

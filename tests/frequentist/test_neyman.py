@@ -104,6 +104,7 @@ def test_a_nuisance_is_profiled_and_its_measurement_redrawn():
     assert_ends(js.neyman(model, "mu", grid=7, seed=0), (-0.5 - half, -0.5 + half))
 
 
+@pytest.mark.slow
 def test_a_fixed_number_of_toys_and_a_seed():
     first, again, other = (
         js.neyman(NORMAL, "mu", ordering="upper", toys=500, grid=5, seed=s) for s in (1, 1, 2)
@@ -126,6 +127,7 @@ def test_a_model_that_only_simulates_converges_too():
     assert tuple(result.interval) == pytest.approx((2.633, 13.5), abs=SIGMAS * 0.01 * 10.9)
 
 
+@pytest.mark.slow
 def test_an_interval_across_a_periodic_seam():
     result = js.neyman(PHASE, "phi", seed=0)
     x = np.random.default_rng(0).normal([3, 0], 1, (200_000, 2))
