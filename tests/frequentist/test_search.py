@@ -158,7 +158,7 @@ def test_few_events_with_quadrature_and_a_measurement_match_single_fits():
     events = [0.1, 0.29, 0.3, 0.31, 0.55, 0.9]
     model = js.Model.from_distributions(observe, parameters, {"x": events})
     grid = np.linspace(0.1, 0.9, 9)
-    found = js.search(model, "s", {"at": grid}, seed=9)
+    found = js.search(model, "s", {"at": grid}, toys=2500, seed=9)
     null = js.fit(model.fix(s=0)).log_likelihood
     heights = np.array([js.fit(model.fix(at=at)).log_likelihood for at in grid])
     assert found.scan == pytest.approx(2 * (heights - null), abs=1e-3)
