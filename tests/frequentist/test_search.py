@@ -163,10 +163,10 @@ def test_few_events_with_quadrature_and_a_measurement_match_single_fits():
     heights = np.array([js.fit(model.fix(at=at)).log_likelihood for at in grid])
     assert found.scan == pytest.approx(2 * (heights - null), abs=1e-3)
 
-    toys = model.simulate(js.fit(model.fix(s=0)).values, 15_000, seed=9)
+    toys = model.simulate(js.fit(model.fix(s=0)).values, 40_000, seed=9)
     highest = np.max([js.fit_many(model.fix(at=at), toys).log_likelihood for at in grid], axis=0)
     p = np.mean(2 * (highest - js.fit_many(model.fix(s=0), toys).log_likelihood) >= found.ts)
-    assert_global(found, p, np.sqrt(p / 15_000))
+    assert_global(found, p, np.sqrt(p / 40_000))
 
 
 def test_no_excess():
