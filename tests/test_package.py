@@ -92,6 +92,12 @@ def test_the_samplers_example(tmp_path):
     assert len(list(tmp_path.glob("*.png"))) == 4
 
 
+def test_the_line_search_example(tmp_path):
+    output = python("-W", "error", "examples/line_search.py", tmp_path, MPLBACKEND="agg")
+    assert "Search for signal: q0 = 8.236" in output
+    assert len(list(tmp_path.glob("*.png"))) == 2
+
+
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 CODE = {
     page.name: re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)

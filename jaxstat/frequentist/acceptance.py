@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxstat.frequentist.experiment import Experiment, Point
-from jaxstat.frequentist.pool import TIE, Pool, error_of
+from jaxstat.frequentist.pool import Pool
 from jaxstat.frequentist.statistics import STATISTICS, Profiled, Statistic, t
+from jaxstat.frequentist.tails import TIE, error_of
 from jaxstat.frequentist.toys import Toys
 from samplers.periodic import nearest_turn
 from samplers.runtime import Verdict

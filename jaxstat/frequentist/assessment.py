@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from jaxstat.frequentist.methods import SIGMA_TOLERANCE
-from jaxstat.frequentist.pool import TIE
 from jaxstat.frequentist.scanner import Place, Scanner
+from jaxstat.frequentist.tails import TIE
 from jaxstat.frequentist.trials import Tail, Trials, crossings, global_formula, local_formula
 from samplers.runtime import Verdict
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxstat.frequentist.asymptotic import AsymptoticDistribution, ndtri
-from jaxstat.frequentist.distributions import Tails, observed, tails_of
+from jaxstat.frequentist.distributions import Tails, observed, require_regular, tails_of
 from jaxstat.frequentist.experiment import Experiment, Point
 from jaxstat.frequentist.methods import (
     LEAST_SUPPORT,
@@ -17,10 +17,10 @@ from jaxstat.frequentist.methods import (
     sigma_tolerance,
     with_error,
 )
-from jaxstat.frequentist.pool import TIE, Pool
+from jaxstat.frequentist.pool import Pool
 from jaxstat.frequentist.statistics import STATISTICS
+from jaxstat.frequentist.tails import TIE
 from jaxstat.model import Model
-from jaxstat.model.names import listing
 from jaxstat.results.base import warned
 from jaxstat.results.table import Table
 
@@ -63,9 +63,10 @@ def significance(
 
     def by_toys(count: int) -> np.ndarray:
         nonlocal drawn
-        pool.fill(
-            truth, _towards_the_data(experiment, null, ts, sides) if pool.reweights else [], count
-        )
+        others = _towards_the_data(experiment, null, ts, sides) if pool.reweights else []
+        if others and drawn and sides == 1:
+            others += 3 * len(others) * pool.centre(drawn, ts, truth)
+        pool.fill(truth, others, count)
         drawn = pool.distribution(statistic, null, truth)
         reached = drawn.support(ts) > (0 if inquiry.toys else LEAST_SUPPORT)
         return drawn.sf(ts)[:, None] * (1 if reached else np.nan)
@@ -139,19 +140,6 @@ class Significance(Tested):
         )
 
 
-def require_regular(experiment: Experiment, null: float, method: str) -> str:
-    """The parameters that drop out under the null, in words. The formulae do not hold with any."""
-    owners = experiment.model._coordinates.element[experiment.dropped_out(null)]
-    idle = listing(experiment.model.names[position] for position in owners)
-    if idle and (method == "asymptotic" or experiment.obstacle):
-        raise ValueError(
-            f"At {experiment.names[0]} = {null:g} nothing depends on {idle}, so the asymptotic "
-            "formula does not hold. Use js.search or toys for a global answer, or model.fix for a "
-            "local one."
-        )
-    return idle
-
-
 def _excuse(pool: Pool, ts: float, p_value: float) -> str | None:
     if ts <= TIE:
         return "the statistic is 0"
@@ -160,10 +148,20 @@ def _excuse(pool: Pool, ts: float, p_value: float) -> str | None:
 
 
 def _towards_the_data(experiment: Experiment, null: float, ts: float, sides: int) -> list[Point]:
-    """Truths whose toys fill the tail: the best fit, short of it, and their mirror images."""
+    """Truths whose toys fill the tail: the best fit and short of it; the same signals and a larger
+    one with the null's nuisances, which may allow what the best fit's rule out; and mirror images.
+    """
     if not 1 < ts < math.inf:
         return []
-    shares = np.outer([1, -1][:sides], [1, 1 - min(0.5, 1 / math.sqrt(ts))]).ravel()
+    step = min(0.5, 1 / math.sqrt(ts))
+    shares = np.outer([1, -1][:sides], [1, 1 - step, 1 + step])
     values = np.clip(null + shares * (experiment.estimate - null), experiment.low, experiment.high)
-    points = [experiment.at(value) for value in values.tolist()]
-    return [point for point in points if point.search]
+    points = [experiment.at(value) for value in values[:, :2].ravel().tolist()]
+    points = [point for point in points if point.search]
+    base = experiment.at(null)
+    added = [experiment.injected(base, value) for value in values.flat]
+    added += [
+        experiment.injected(p._replace(x=(p.x + base.x) / 2), p.x[experiment.columns])
+        for p in points
+    ]
+    return points + [point for point in added if experiment.can_draw(point)]

@@ -7,10 +7,10 @@ import numpy as np
 from jaxstat.frequentist.asymptotic import AsymptoticDistribution, Formulae
 from jaxstat.frequentist.experiment import Experiment
 from jaxstat.frequentist.methods import Inquiry, Method, Outcome, Tested
-from jaxstat.frequentist.pool import ToyDistribution
 from jaxstat.frequentist.statistics import STATISTICS, Profiled, Statistic
+from jaxstat.frequentist.tails import ToyDistribution
 from jaxstat.model import Model
-from jaxstat.model.names import UnknownName, read_only
+from jaxstat.model.names import UnknownName, listing, read_only
 from jaxstat.results.base import warned
 from jaxstat.results.table import Table
 
@@ -53,6 +53,7 @@ def statistic_distribution(
     experiment = Experiment(model, [name], "js.statistic_distribution", floor)
     value = experiment.checked(value, "value")
     truth = value if truth is None else experiment.checked(truth, "truth")
+    idle = [require_regular(experiment, at, method) for at in (value, truth)]
     formulae = Formulae(experiment, null if kind.floored else value)
     formula, drawn = formulae.distribution(kind, value, truth), None
     if method == "toys":
@@ -71,7 +72,7 @@ def statistic_distribution(
         samples=None
         if drawn is None
         else read_only(np.repeat(drawn.values, np.rint(drawn.weights * result.toys).astype(int))),
-        _formula=formula[1:],
+        _formula=None if any(idle) else formula[1:],
     )
     return warned(result)
 
@@ -92,7 +93,7 @@ class StatisticDistribution(Tested):
     truth: float
     observed: float
     samples: np.ndarray | None
-    _formula: tuple[float, float]
+    _formula: tuple[float, float] | None
     _stored = ("statistic", "value", "truth", "observed", "samples", "_formula")
 
     @property
@@ -121,8 +122,8 @@ class StatisticDistribution(Tested):
         return plot_tails(self, tails, self.statistic, self.observed, ax)
 
     @property
-    def _asymptotic(self) -> AsymptoticDistribution:
-        return AsymptoticDistribution(STATISTICS[self.statistic], *self._formula)
+    def _asymptotic(self) -> Any:
+        return self._formula and AsymptoticDistribution(STATISTICS[self.statistic], *self._formula)
 
     @property
     def _drawn(self) -> ToyDistribution:
@@ -135,6 +136,19 @@ class StatisticDistribution(Tested):
         rows = [["observed", f"{self.observed:.4f}", f"{self.p_value:.4g}"]]
         rows += [["quantile", f"{self.isf(p):.4f}", f"{p:g}"] for p in (0.5, 0.1, 0.05)]
         return self._framed(title, ["", self.statistic, "tail"], rows)
+
+
+def require_regular(experiment: Experiment, null: float, method: str) -> str:
+    """The parameters that drop out under the null, in words. The formulae do not hold with any."""
+    owners = experiment.model._coordinates.element[experiment.dropped_out(null)]
+    idle = listing(experiment.model.names[position] for position in owners)
+    if idle and (method == "asymptotic" or experiment.obstacle):
+        raise ValueError(
+            f"At {experiment.names[0]} = {null:g} nothing depends on {idle}, so the asymptotic "
+            "formula does not hold. Fix it with model.fix for a local answer. For a global "
+            "significance, use js.search."
+        )
+    return idle
 
 
 def observed(experiment: Experiment, statistic: Statistic, value: float) -> float:

@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from jaxstat.frequentist.asymptotic import BANDS, Formulae, log_cls, log_ndtr, ndtri
-from jaxstat.frequentist.distributions import observed
+from jaxstat.frequentist.distributions import observed, require_regular
 from jaxstat.frequentist.experiment import Experiment, Point
 from jaxstat.frequentist.methods import LEAST_SUPPORT, LIMIT_TOLERANCE, SMALLEST, Inquiry, Outcome
-from jaxstat.frequentist.pool import ToyDistribution
 from jaxstat.frequentist.roots import Rising, noisy_roots
 from jaxstat.frequentist.statistics import STATISTICS
+from jaxstat.frequentist.tails import ToyDistribution
 
 Q_TILDE = STATISTICS["q_tilde"]
 MEDIAN = 3  # Figures come in sixes: the observed one, then the expected from -2σ to +2σ.
@@ -22,6 +22,7 @@ class Exclusion:
     def __init__(self, experiment: Experiment, inquiry: Inquiry) -> None:
         self.experiment, self.inquiry = experiment, inquiry
         self.null, self.high = float(experiment.low[0]), float(experiment.high[0])
+        require_regular(experiment, self.null, inquiry.method)
         self.formulae, self.pool = Formulae(experiment, self.null), inquiry.pool(experiment)
         self.scan: dict[float, np.ndarray] = {}  # The toys' CLs at the values of the last round.
 
@@ -50,6 +51,7 @@ class Exclusion:
 
     def distributions(self, value: float) -> tuple[ToyDistribution, ToyDistribution]:
         """Of the statistic, with the signal and without."""
+        self.pool.cover(self.experiment.at(value))
         signal, null = (
             self.pool.distribution(Q_TILDE, value, self.experiment.at(truth))
             for truth in (value, self.null)
@@ -59,7 +61,12 @@ class Exclusion:
     def by_toys(self, value: float) -> np.ndarray:
         """Replicas of the six; NaN where the null's tail is not reached."""
         signal, null = self.distributions(value)
-        ts, bands = observed(self.experiment, Q_TILDE, value), null.isf(np.exp(log_ndtr(BANDS)))
+        with np.errstate(all="ignore"):  # CLs need not fall as the statistic rises.
+            each = np.nan_to_num(signal.tail(null.values) / null.tail(null.values))
+        ts, bands = (
+            observed(self.experiment, Q_TILDE, value),
+            null.quantile_by(each.round(12), np.exp(log_ndtr(BANDS))),
+        )
         marks = np.c_[np.full(len(bands), ts), bands]
         with np.errstate(all="ignore"):
             ratios = np.minimum(signal.sf(marks) / null.sf(marks), 1)
@@ -83,14 +90,18 @@ class Exclusion:
             nonlocal latest, size
             size, self.scan = count, {}
             self.draw(list(dict.fromkeys([latest[0], np.median(latest), latest.max()])), count)
-            roots = noisy_roots(curves, latest, goal, self.null, self.high, self.pool)
+            roots = noisy_roots(
+                curves, latest, goal, self.null, self.high, self.inquiry.nearness(self.pool)
+            )
             latest = np.where(np.isnan(roots[0]), latest, roots[0])
             return roots - self.null
 
         if formula.max() == math.inf:
             self.inquiry.method = "asymptotic"
         excuse = self.excuse(formula[0]) if 0 in wanted and self.inquiry.method == "auto" else None
-        return self.inquiry.settle(self.pool, by_toys, formula - self.null, LIMIT_TOLERANCE, excuse)
+        return self.inquiry.settle(
+            self.pool, by_toys, formula - self.null, LIMIT_TOLERANCE, excuse, self.null
+        )
 
     def bound_problem(self, limits: np.ndarray, what: str) -> str | None:
         if not (limits >= self.high - 1e-9 * np.abs(np.nan_to_num(limits, posinf=0))).any():

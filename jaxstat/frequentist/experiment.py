@@ -57,7 +57,7 @@ class Experiment:
         require_gradient(model, caller)
         self.names, self.columns = tuple(names), np.array([_column(model, n) for n in names])
         if strict:
-            _require_likelihood_alone(model, self.names, caller)
+            require_likelihood_alone(model, self.names, caller)
         self.low, self.high = np.transpose(
             [model._elements.bounds(int(model._elements.find(name))) for name in names]
         )
@@ -231,7 +231,7 @@ def _column(model: Model, name: Any) -> int:
     return int(matches[0])
 
 
-def _require_likelihood_alone(model: Model, names: tuple[str, ...], caller: str) -> None:
+def require_likelihood_alone(model: Model, names: tuple[str, ...], caller: str) -> None:
     """A frequentist answer would quietly ignore a prior that was meant as a constraint."""
     entries, wanted = model._elements.entries, {n.partition("[")[0] for n in names} | set(names)
     ignored = [

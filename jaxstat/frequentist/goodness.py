@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxstat.fitting.many import batch_of
 from jaxstat.frequentist.discrepancies import SHAPE, Rows, Statistics, statistics
-from jaxstat.frequentist.experiment import _require_likelihood_alone
+from jaxstat.frequentist.experiment import require_likelihood_alone
 from jaxstat.frequentist.methods import Inquiry, with_error
 from jaxstat.model import Model
 from jaxstat.model.datasets import Datasets
@@ -146,7 +146,7 @@ def goodness_of_fit(
     """
     inquiry = Inquiry("toys", toys, 0.1, seed)
     require_gradient(model, "js.goodness_of_fit")
-    _require_likelihood_alone(model, (), "js.goodness_of_fit")
+    require_likelihood_alone(model, (), "js.goodness_of_fit")
     fitted, best, converged = with_checked_quadrature(model, _fit, lambda fit: [fit[:2]])
     target = bounded_view(fitted, None, use_priors=False).target
     size = sum(leaf.size for leaf in target.leaves) + target.size**2

@@ -17,7 +17,7 @@ from jaxstat.frequentist.methods import (
     sigma_tolerance,
     with_error,
 )
-from jaxstat.frequentist.pool import TIE
+from jaxstat.frequentist.tails import TIE
 from jaxstat.model import Model
 from jaxstat.model.names import read_only
 from jaxstat.results.base import warned

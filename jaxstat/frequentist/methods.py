@@ -9,7 +9,8 @@ import numpy as np
 
 from jaxstat.frequentist.asymptotic import log_ndtr, ndtri
 from jaxstat.frequentist.experiment import Experiment
-from jaxstat.frequentist.pool import Pool, error_of
+from jaxstat.frequentist.pool import Pool
+from jaxstat.frequentist.tails import error_of
 from jaxstat.results import Result
 from jaxstat.results.progress import progress_bar
 from jaxstat.results.table import Table, rounded
@@ -67,14 +68,19 @@ class Inquiry:
         )
         return self.pools[-1]
 
+    def nearness(self, pool: Pool) -> Callable[[], float]:
+        """How close to a root of the pool's toys to look, relative to it."""
+        return lambda: 1e-4 if pool.exact else self.precision * (1 if pool.reweights else 2)
+
     def settle(
         self, pool: Pool, by_toys: Callable[[int], np.ndarray], formula: np.ndarray, tolerance: Any,
-        excuse: str | None = None,
+        excuse: str | None = None, origin: float = 0.0,
     ) -> Outcome:  # fmt: skip
         """The formula's figures or the toys'. The first figure is the main one.
 
         `by_toys(count)` gives replicas from that many toys for each hypothesis, with NaN for a tail
-        that they do not reach. `tolerance` is relative. An `excuse` says why toys cannot check.
+        that they do not reach. Figures are measured from `origin`, and `tolerance` is relative.
+        An `excuse` says why toys cannot check.
         """
         kept = Outcome(formula, np.zeros(len(formula)), "asymptotic", False, "")
         obstacle = self.method != "asymptotic" and pool.experiment.obstacle
@@ -109,7 +115,8 @@ class Inquiry:
                 f"After {pool.size:,} toys the error is still {errors[0]:.1%}. Pass more as toys=, "
                 "or a larger precision."
             )
-        remark = f"By toys{', summed exactly' * pool.exact}. The formula gives {formula[0]:.4g}."
+        remark = "By toys, summed exactly." if pool.exact else "By toys."
+        remark += f" The formula gives {origin + formula[0]:.4g}."
         return Outcome(replicas[0], error_of(replicas), "toys", True, remark, problem)
 
     def _run(
@@ -197,8 +204,8 @@ class Tested(Result):
             remarks.append(f"{toys:,} toys, of which {failed:,} failed; seed {inquiry.seed}.")
         if outcome.checked and failed > 0.01 * toys:
             problem = problem or (
-                f"The fits of {failed:,} of {toys:,} toys failed. Fit some from model.simulate with "
-                "js.fit_many to see why; bounds on the nuisances often help."
+                f"The fits of {failed:,} of {toys:,} toys failed. Fit some from model.simulate "
+                "with js.fit_many to see why; bounds on the nuisances often help."
             )
         self._set(
             model=experiment.model,

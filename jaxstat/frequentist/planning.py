@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from jaxstat.frequentist.asymptotic import Formulae, log_ndtr, ndtri
-from jaxstat.frequentist.discovery import require_regular
+from jaxstat.frequentist.distributions import require_regular
 from jaxstat.frequentist.exclusion import MEDIAN, Exclusion
 from jaxstat.frequentist.experiment import Experiment, Point
 from jaxstat.frequentist.methods import (
@@ -23,9 +23,9 @@ from jaxstat.frequentist.methods import (
     Tested,
     with_error,
 )
-from jaxstat.frequentist.pool import TIE
 from jaxstat.frequentist.roots import Rising, noisy_roots
 from jaxstat.frequentist.statistics import STATISTICS
+from jaxstat.frequentist.tails import TIE
 from jaxstat.model import Model
 from jaxstat.model.data import as_array
 from jaxstat.model.names import read_only
@@ -63,7 +63,8 @@ def sensitivity(
             f"power is {power!r}. Pass a probability, above the test's size and below 1."
         )
     null, goal = tests.null, sigma + float(ndtri(power))
-    latest = formula = np.array([detection.strength.solve(goal, tests.first_guess())])
+    formula = np.array([detection.strength.solve(goal, tests.first_guess())])
+    latest = np.array([detection.rung(goal) if formula[0] < math.inf else math.inf])
 
     def by_toys(count: int) -> np.ndarray:
         nonlocal latest
@@ -71,7 +72,7 @@ def sensitivity(
         def curve(value: float) -> np.ndarray:
             return sigma + ndtri(detection.by_toys([value], count))
 
-        roots = noisy_roots(curve, latest, goal, null, tests.high, detection.pool)
+        roots = noisy_roots(curve, latest, goal, null, tests.high, inquiry.nearness(detection.pool))
         latest = np.where(np.isnan(roots[0]), latest, roots[0])
         return roots - null
 
@@ -79,7 +80,7 @@ def sensitivity(
         if formula[0] == math.inf:
             inquiry.method = "asymptotic"
         found = inquiry.settle(
-            detection.pool, by_toys, formula - null, LIMIT_TOLERANCE, detection.excuse
+            detection.pool, by_toys, formula - null, LIMIT_TOLERANCE, detection.excuse, null
         )
         inquiry.method = "toys" if found.method == "toys" else inquiry.method
         limit = tests.limits(level, [MEDIAN])
@@ -166,12 +167,14 @@ class _Detection:
 
     def by_formula(self, value: float) -> float:
         """The median significance."""
-        return self._formulae.significance(self._truth(value))
+        return 0.0 if value == self.null else self._formulae.significance(self._truth(value))
 
     def by_toys(self, values: list[float], count: int) -> np.ndarray:
         """Replicas of the power at each value."""
         null, truths = self.experiment.at(self.null), [self._truth(value) for value in values]
         self.pool.fill(null, self._ladder if self.pool.reweights else truths, count)
+        for truth in truths:
+            self.pool.cover(truth)
         under_null, *others = (
             self.pool.distribution(STATISTICS["q0"], self.null, truth) for truth in (null, *truths)
         )
@@ -180,13 +183,13 @@ class _Detection:
             return np.full((len(last_kept), len(values)), np.nan)
         # Weighted toys give the smaller side of the threshold precisely.
         sides = np.array([each.sides(last_kept * (1 + 2e-9) + 2 * TIE) for each in others]).T
-        strong = np.array(values) > self._rung(self.sigma)
+        strong = np.array(values) > self.rung(self.sigma)
         return np.where(strong, 1 - sides[:, 0], sides[:, 1]).clip(0, 1)
 
     @cached_property
     def _ladder(self) -> list[Point]:
         """Signals around the threshold; and, for the null's tail, one that mimics its fit."""
-        truths = [self._truth(self._rung(max(self.sigma + step, 0.5))) for step in (0, -1, 1)]
+        truths = [self._truth(self.rung(max(self.sigma + step, 0.5))) for step in (0, -1, 1)]
         experiment, target = self.experiment, self.experiment.view.target
         pull = experiment.asimov(truths[0]).at(self.null).x - experiment.at(self.null).x
         start = truths[0].x
@@ -194,10 +197,12 @@ class _Detection:
         mimic = experiment.injected(truths[0]._replace(x=x), x[experiment.columns])
         return truths + [mimic] * 2 * experiment.can_draw(mimic)
 
-    def _rung(self, significance: float) -> float:
-        return self.strength.solve(
-            significance, self.null + self.experiment.rough_error * significance
-        )
+    def rung(self, significance: float) -> float:
+        """The signal of a median significance; or a rough one, if any signal at all is certain."""
+        guess = self.null + self.experiment.rough_error * significance
+        found = self.strength.solve(significance, guess)
+        rough = found < self.experiment.high[0] and abs(self.by_formula(found) - significance) > 0.1
+        return min(guess, self.experiment.high[0]) if rough else found
 
     def _truth(self, value: float) -> Point:
         return self.experiment.injected(self.experiment.at(self.null), value)

@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxstat.fitting.intervals import adopting
 from jaxstat.frequentist.acceptance import Test, Tests
-from jaxstat.frequentist.pool import TIE
+from jaxstat.frequentist.tails import TIE
 from samplers.minimise import Axis, Scan, Search, Span, profile_span, scan
 from samplers.minimise.region import _chains
 

@@ -1,13 +1,10 @@
 """Where rising functions of the signal reach their goals. Each finds its own range."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
 
-from jaxstat.frequentist.pool import Pool
-
-_MOST_STEPS = 80
+_MOST_WIDENINGS, _MOST_PASSES = 60, 40
 
 
 class Rising:
@@ -17,67 +14,86 @@ class Rising:
         self._function, self._low, self._high, self._known = function, low, high, {low: 0.0}
 
     def solve(self, goal: float, guess: float) -> float:
-        """By secants within a bracket. It gives `high` if the goal is not reached."""
-        known, low = self._known, self._low
-        trial = self._next(goal) if len(known) > 1 else guess
-        for step in range(_MOST_STEPS):
-            trial = min(trial, self._high)
-            if trial not in known:
-                known[trial] = self._function(trial)
-            if trial == self._high and known[trial] < goal:
-                break
-            last, trial = trial, self._next(goal, bisect=step > 8 and step % 2 == 1)
-            if abs(trial - last) < 2e-6 * (trial - low):
-                return trial
-        return self._high
+        """It gives `high` if the goal is not reached."""
+        from scipy.optimize import brentq
 
-    def _next(self, goal: float, bisect: bool = False) -> float:
         known, low = self._known, self._low
-        below = max(x for x, y in known.items() if y <= goal)
-        above = min((x for x in known if x > below), default=math.inf)
-        a, b = sorted(known, key=lambda x: abs(known[x] - goal))[:2]
-        slope = (known[b] - known[a]) / (b - a)
-        trial = a + (goal - known[a]) / slope if 0 < slope < math.inf else math.inf
-        if above == math.inf:
-            return min(trial if trial >= below else math.inf, low + 100 * (below - low))
-        if below <= trial <= above and not bisect:
-            return trial
-        return low + math.sqrt(max(below - low, 1e-4 * (above - low)) * (above - low))
+
+        def excess(x: float) -> float:
+            if x not in known:
+                known[x] = self._function(x)
+            return min(known[x], 100 * goal) - goal
+
+        for _ in range(_MOST_WIDENINGS):
+            below = max(x for x, y in known.items() if y < goal)
+            if above := [x for x in known if x > below]:
+                span = min(above) - low
+                return brentq(
+                    excess,
+                    below,
+                    min(above),
+                    xtol=1e-12 * span,
+                    rtol=3e-7 * span / (span + abs(low)) + 1e-15,
+                )
+            if below == self._high:
+                break
+            growth = min(1.1 * goal / max(known[below], 1e-9), 100)
+            excess(min(guess if below == low else low + growth * (below - low), self._high))
+        return self._high
 
 
 def noisy_roots(
     curves: Callable[[float], np.ndarray], starts: np.ndarray, goal: float, low: float, high: float,
-    pool: Pool,
+    nearness: Callable[[], float],
 ) -> np.ndarray:  # fmt: skip
-    """Where curves that are nearly straight reach a goal.
+    """Where curves that are 0 at `low` reach a goal. A curve of NaN gives NaN.
 
-    `curves` gives an array shaped (replica, curve), and so are the roots. Points are added
-    until each root is near one: very near, if the pool's sums are exact. NaN gives NaN.
+    `curves` gives an array shaped (replica, curve), and so are the roots. Points are added until
+    each root is near one, as a share of its distance from `low`. What is left counts as noise.
     """
     known: dict[float, np.ndarray] = {}
-    wanted = starts
-    for _ in range(12):
-        count = len(known)
-        for value in np.minimum(wanted[np.isfinite(wanted)], high).tolist():
-            if all(
-                abs(value - other) > (2e-4 if pool.exact else 0.05) * (value - low)
-                for other in known
-            ):
+    wanted = np.minimum(starts, high)
+    for attempt in range(_MOST_PASSES):
+        for value in wanted.tolist():
+            if all(abs(value - other) > nearness() / 2 * (value - low) for other in known):
                 known[value] = curves(value)
-        if len(known) == count:
+        grid, heights = (
+            np.r_[low, sorted(known)],
+            np.array([known[value] for value in sorted(known)]),
+        )
+        roots, first = _interpolated(grid, heights, goal)
+        roots, ends = np.minimum(roots, high), grid[np.array([first[0], first[0] + 1])]
+        near = np.abs(ends - roots[0]).argmin(axis=0)
+        gaps = np.abs(ends - roots[0]).min(axis=0)
+        # A chord may also pass close to a point because the curve is far from straight.
+        misses = np.abs(
+            heights[np.maximum(first[0] + near - 1, 0), 0, np.arange(len(near))] / goal - 1
+        )
+        scale = nearness() * (roots[0] - low)
+        open_ = (gaps > scale) | ((misses > 2 * nearness()) & (np.ptp(ends, axis=0) > 2 * scale))
+        open_ &= (roots[0] < high) | (grid[-1] < high)
+        if not open_.any():
             break
-        grid = np.array(sorted(known))
-        roots = _interpolated(np.r_[low, grid], np.array([known[value] for value in grid]), goal)
-        wanted = np.clip(roots[0], low + (grid[0] - low) / 3, low + 3 * (grid[-1] - low))
-    return np.minimum(roots, high)
+        wanted = np.minimum(roots[0], low + 3 * (grid[-1] - low))
+        halve = (roots[0] < ends[1]) & ((gaps <= scale) | (attempt % 3 == 2))
+        wanted = np.where(halve, ends.mean(axis=0), wanted)[open_]
+    roots[1:] += np.resize([0.3, -0.3], len(roots) - 1)[:, None] * np.where(
+        open_, 10 * gaps + scale, gaps
+    )
+    return roots
 
 
-def _interpolated(grid: np.ndarray, heights: np.ndarray, goal: float) -> np.ndarray:
-    """Along the last segment that starts below the goal. Heights are 0 at the first of the grid."""
-    heights = np.concatenate([np.zeros_like(heights[:1]), np.minimum(heights, 3 * goal)])
+def _interpolated(
+    grid: np.ndarray, heights: np.ndarray, goal: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Roots along the last segment that starts below the goal, and the index of that segment."""
+    heights = np.concatenate([np.zeros_like(heights[:1]), heights.clip(-goal, 3 * goal)])
     first = np.where(heights[:-1] < goal, np.arange(len(grid) - 1)[:, None, None], 0).max(axis=0)
     below, above = (np.take_along_axis(heights, first[None] + k, axis=0)[0] for k in (0, 1))
-    least = (grid[first + 1] - grid[first]) / (grid[first + 1] - grid[0])  # Noise can tilt one.
+    length = grid[first + 1] - grid[first]
+    # Beyond the last point, noise could tilt a short segment.
+    least = (above < goal) * 0.5 * above * length / (grid[first + 1] - grid[0])
     with np.errstate(all="ignore"):
-        share = (goal - below) / np.maximum(above - below, 0.3 * above * least + 1e-9)
-    return grid[first] + share * (grid[first + 1] - grid[first])
+        return grid[first] + length * (goal - below) / np.maximum(
+            above - below, least + 1e-9
+        ), first

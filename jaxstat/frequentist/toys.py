@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxstat.frequentist.experiment import Experiment, Hypothesis, Point
 from jaxstat.model.datasets import Datasets, concatenated
+from jaxstat.model.distributions import Events
 from jaxstat.model.views import bounded_view
 from samplers import Family, NoSupportError
 from samplers.minimise import compile_many, minimise_many
@@ -25,6 +26,7 @@ class Fits(NamedTuple):
     log_likelihood: np.ndarray
     estimates: np.ndarray  # Shaped (toy, parameter of interest).
     failed: np.ndarray
+    x: np.ndarray  # All coordinates, for the free fit; none for the others.
 
 
 class Toys:
@@ -34,8 +36,8 @@ class Toys:
     ----------
     index
         For each toy in the order drawn, its place among the distinct ones.
-    discrete
-        Whether all that was drawn is whole numbers.
+    codes
+        If they are counts, a hash of each distinct one.
     """
 
     def __init__(
@@ -50,8 +52,9 @@ class Toys:
                 for truth, count in zip(truths, counts, strict=True)
             ]
         )
-        firsts, self.index, self.discrete = _distinct(drawn)
-        if len(firsts) < len(self.index):
+        self.codes, self.index = _codes(drawn), np.arange(sum(counts))
+        if self.codes is not None:
+            self.codes, firsts, self.index = np.unique(self.codes, True, True)
             drawn = jax.tree.map(lambda leaf: leaf[firsts], drawn)
         self.datasets = Datasets(model, drawn)
         view = bounded_view(self.datasets.template(model), None, use_priors=False)
@@ -69,7 +72,10 @@ class Toys:
         count, size = self.family.count, len(self.experiment.names)
         if key not in self._fits:
             blank = Fits(
-                np.full(count, np.nan), np.full((count, size), np.nan), np.zeros(count, bool)
+                np.full(count, np.nan),
+                np.full((count, size), np.nan),
+                np.zeros(count, bool),
+                np.full((count, self.family.target.size * (key is None)), np.nan),
             )
             self._fits[key] = blank, np.ones(count, bool)
         fits, waiting = self._fits[key]
@@ -84,6 +90,8 @@ class Toys:
     def log_likelihood(self, point: Point) -> np.ndarray:
         """That of every distinct toy at one point."""
         if (key := point.x.tobytes()) not in self._heights:
+            if len(self._heights) * self.family.count > _NUMBERS_AT_ONCE / 2:
+                del self._heights[next(iter(self._heights))]
             members = np.arange(self.family.count)
             self._heights[key] = self.family.run(
                 _value_kernel, members, np.zeros(len(members)), point.x
@@ -99,7 +107,7 @@ class Toys:
             low, high = np.where(idle, point.x, low), np.where(idle, point.x, high)
         if (low == high).all():
             values = self.log_likelihood(point)[members]
-            return Fits(values, point.x[experiment.columns], np.isnan(values))
+            return Fits(values, point.x[experiment.columns], np.isnan(values), point.x[:0])
         search = point.search or experiment.best.search
         assert search is not None
         target = replace(whole.target, low=low, high=high, start=point.x)
@@ -114,22 +122,29 @@ class Toys:
         if hypothesis is not None:
             impossible = [i for i, e in minima.failures.items() if isinstance(e, NoSupportError)]
             values[impossible], failed[impossible] = -math.inf, False
-        return Fits(values, minima.x[:, experiment.columns], failed)
+        return Fits(
+            values,
+            minima.x[:, experiment.columns],
+            failed,
+            minima.x[:, : None if hypothesis is None else 0],
+        )
 
 
 def _value_kernel(density: Density, x: jax.Array) -> Callable[[Any], jax.Array]:
     return lambda _: density(x)[0]
 
 
-def _distinct(drawn: Any) -> tuple[np.ndarray, np.ndarray, bool]:
-    """The first toy of each kind, the kind of each toy, and whether they are whole numbers."""
-    leaves = [np.ma.filled(leaf, 0).reshape(len(leaf), -1) for leaf in jax.tree.leaves(drawn)]
-    everyone = np.arange(len(leaves[0]))
-    if any(leaf.dtype.kind == "f" and (leaf[:16] % 1).any() for leaf in leaves):
-        return everyone, everyone, False
-    rows = np.concatenate(leaves, axis=1)
-    low, spans = rows.min(axis=0), np.ptp(rows, axis=0) + 1.0
-    if np.log2(spans).sum() > 52 or (rows % 1).any():  # So many kinds that none would repeat.
-        return everyone, everyone, False
-    codes = (rows - low) @ np.cumprod(np.r_[1, spans[:-1]])
-    return (*np.unique(codes, return_index=True, return_inverse=True)[1:], True)
+def _codes(drawn: Any) -> np.ndarray | None:
+    """A hash of each toy, if all that was drawn is whole numbers."""
+    entries = jax.tree.leaves(drawn, is_leaf=lambda node: isinstance(node, Events))
+    if any(isinstance(entry, Events) for entry in entries):
+        return None
+    leaves = [np.ma.filled(entry, 0).reshape(len(entry), -1) for entry in entries]
+    for part in (slice(16), slice(None)):  # A glance rules out most.
+        if not all(
+            a.dtype.kind != "f" or ((a[part] % 1 == 0) & (abs(a[part]) < 1e15)).all()
+            for a in leaves
+        ):
+            return None
+    rows = np.concatenate([leaf.astype(np.int64) for leaf in leaves], axis=1)
+    return rows @ np.random.default_rng(0).integers(2**62, size=rows.shape[1])

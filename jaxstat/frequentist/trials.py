@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxstat.frequentist.pool import TIE, error_of
 from jaxstat.frequentist.scanner import Place, Scanner
+from jaxstat.frequentist.tails import TIE, error_of
 from samplers.mixtures.mixture import log_sum
 
 _NUMBERS_AT_ONCE = 2**24

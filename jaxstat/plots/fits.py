@@ -4,14 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxstat.model.data import as_array
 from jaxstat.model.distributions import Distribution, Events, Poisson
 from jaxstat.model.distributions._process import axis_edges
 from jaxstat.model.likelihoods.base import Observation
-from jaxstat.model.names import UnknownName
 from jaxstat.model.tracing import Masked
 from jaxstat.plots.corner import corner
-from jaxstat.plots.panels import MOST_PANELS, panels
+from jaxstat.plots.entries import bin_places, chosen_entries
+from jaxstat.plots.panels import panels
 from jaxstat.plots.style import COLOURS, GREY, INK, label_axis, legend, mark_invalid
 
 _MOST_PROFILED = 6
@@ -36,15 +35,9 @@ def plot_fit(fit: Any, ax: Any, x: Any, entries: Any) -> Any:
         if x is not None or entries is not None:
             raise ValueError("x and entries need a model made by Model.from_distributions.")
         return corner(fit, fit.names[:_MOST_PROFILED], ax=ax)
-    if entries is not None:
-        entries = entries if isinstance(entries, list) else [entries]
-        known = dict.fromkeys(key for each in found for key in each.path)
-        if unknown := [entry for entry in entries if entry not in known]:
-            raise UnknownName(unknown[0], known, "observed entry")
-        found = [each for each in found if set(each.path) & set(entries)]
     series = [
         part
-        for each in found[:MOST_PANELS]
+        for each in chosen_entries(found, entries)
         for part in (
             [_binned(each, x)] if isinstance(each.expected, Distribution) else _unbinned(each)
         )
@@ -70,16 +63,7 @@ def _binned(observation: Observation, x: Any) -> _Series:
         residuals = (observed.ravel() - expected) / spread
     if isinstance(distribution, Poisson):
         residuals = _deviance_residuals(observed.ravel(), expected)
-    name, places = "index", np.arange(observed.size, dtype=float)
-    if x is not None:
-        if isinstance(x, str) and x not in data:
-            raise UnknownName(x, data, "entry of data named")
-        name, places = (x, data[x]) if isinstance(x, str) else ("x", as_array(x, "x"))
-        places = places.values if isinstance(places, Masked) else places
-        if places.shape == (observed.size + 1,):  # The edges of the bins.
-            places = (places[1:] + places[:-1]) / 2
-        if places.size != observed.size:
-            raise ValueError(f"x has {places.size} values, but data[{key!r}] has {observed.size}.")
+    name, places = bin_places(x, data, observed.size, f"data[{key!r}]")
     title = " / ".join(map(str, models))
     return _Series(
         title, name, str(key), places.ravel(), observed.ravel(), expected, spread, residuals

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxstat.model import data as datasets
-from jaxstat.model.names import UnknownName
+from jaxstat.plots.entries import bin_places, chosen_entries
 from jaxstat.plots.panels import MOST_PANELS, panels
 from jaxstat.plots.style import COLOURS, INK, label_axis, legend, mark_invalid
 from jaxstat.results.interval import ONE_SIGMA
@@ -15,14 +14,8 @@ _LEVELS = (0.95, ONE_SIGMA)
 
 
 def plot_bands(check: Any, ax: Any, x: Any, entries: Any) -> Any:
-    series = check._series
-    if entries is not None:
-        entries = entries if isinstance(entries, list) else [entries]
-        known = dict.fromkeys(key for each in series for key in each.path)
-        if unknown := [entry for entry in entries if entry not in known]:
-            raise UnknownName(unknown[0], known, "observed entry")
-        series = [each for each in series if set(each.path) & set(entries)]
-    series, bands = series[:MOST_PANELS], [check.bands(level=level) for level in _LEVELS]
+    series = chosen_entries(check._series, entries)
+    bands = [check.bands(level=level) for level in _LEVELS]
     places = [_places(each, check._data, x) for each in series]
     axes = panels(ax, len(series), (6.0, 4.2) if len(series) == 1 else (4.6, 3.4))
     for panel, each, (name, centres) in zip(axes, series, places, strict=True):
@@ -56,25 +49,11 @@ def plot_statistics(check: Any, ax: Any) -> Any:
 
 
 def _places(series: Any, data: Any, x: Any) -> tuple[str, np.ndarray]:
-    """The name of the horizontal axis, and each bin's place on it."""
-    size = series.values.shape[1]
     if series.edges is not None:
-        name, places = series.name, series.edges
-    elif x is None:
-        name, places = "index", np.arange(size)
-    elif isinstance(x, str):
-        for key in series.path[:-1]:
-            data = data[key]
-        if not isinstance(data, dict) or x not in data:
-            raise UnknownName(x, data if isinstance(data, dict) else (), "entry of data named")
-        name, places = x, datasets.as_array(datasets.shown(data[x]), x)
-    else:
-        name, places = "x", datasets.as_array(x, "x")
-    if places.shape == (size + 1,):  # The edges of the bins.
-        places = (places[1:] + places[:-1]) / 2
-    if places.size != size:
-        raise ValueError(f"x has {places.size} values, but {series.name!r} has {size}.")
-    return name, places.ravel().astype(float)
+        return series.name, (series.edges[1:] + series.edges[:-1]) / 2
+    for key in series.path[:-1]:
+        data = data[key]
+    return bin_places(x, data, series.values.shape[1], repr(series.name))
 
 
 def _draw_bands(ax: Any, centres: np.ndarray, bands: list[Any]) -> list[Any]:

@@ -71,7 +71,11 @@ class _Batch:
         sides = 1 if inflation.max() < 100 else 2
         steps = errors / np.sqrt(np.maximum(inflation, 1)) * (1e-6 if sides == 1 else 1e-4)
         vague = np.diag(self.movable * np.fmin(errors, 0.1 * self.target.scale) ** 2)
-        starts = [(best.x, inverse, np.inf)]
+        # On a bound, other members may be impossible: a count where the guide has a rate of 0.
+        inward = 1.0 * (best.x <= self.target.low) - (best.x >= self.target.high)
+        inward *= not (best.curvature and best.curvature.absent.any())
+        room = np.minimum(0.3 * errors, 0.1 * (self.target.high - self.target.low))
+        starts = [(best.x + inward * room, inverse, np.inf)]
         starts += [
             (o.x, vague, np.inf if o.value < best.value + 25 else 50.0)
             for o in search.others[:MOST_REPORTED]
@@ -197,7 +201,7 @@ class _Batch:
         while members.size:
             first, members = int(members[0]), members[1:]
             self._fit_alone(first)
-            x, held = minima.x[first], minima.held[first]
+            x, held = minima.x[first], minima.held[first] & self.movable
             if not (tries and members.size and held.sum() == 1 and minima.converged[first]):
                 continue
             tries -= 1

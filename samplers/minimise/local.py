@@ -58,7 +58,7 @@ def refine(target: Target, x: np.ndarray, inverse: np.ndarray | None = None) -> 
         slope = np.where(free, gradient, 0)
         with np.errstate(over="ignore", invalid="ignore"):
             fall = 0.5 * slope @ inverse @ slope
-        stuck, previous = not previous - value > 1e-7, value
+        stuck, previous = not previous > value + 1e-7, value
         if (lower := _escape(target, x, value, curvature.downhill)) is not None:
             x = lower
         elif fall < 1e-9 or stuck or walled.any() or not reached:

@@ -48,3 +48,14 @@ def reference(name):
 
 def assert_within(value, error, expected, other_error=0.0):
     assert np.all(np.abs(np.subtract(value, expected)) <= 5 * np.hypot(error, other_error))
+
+
+def on_off(on, off, alpha):
+    return _SCALED.with_data({"on": on, "off": off, "alpha": alpha})
+
+
+_SCALED = js.Model.from_distributions(
+    lambda p, d: {"on": js.Poisson(p["s"] + d["alpha"] * p["b"]), "off": js.Poisson(p["b"])},
+    {"s": js.Free(1.0, low=0), "b": js.Free(1.0, low=0)},
+    {"on": 1, "off": 1, "alpha": 1.0},
+)

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import jaxstat as js
-from tests.frequentist.experiments import COUNT, GAUSSIAN, ON_OFF, assert_within, count
+from tests.frequentist.experiments import COUNT, GAUSSIAN, ON_OFF, assert_within, count, on_off
 
 NUISANCE = js.Model.from_distributions(
     lambda p, d: {"x": js.Normal(p["mu"] + p["t"], 0.6)},
@@ -41,6 +41,23 @@ def test_toys_are_drawn_at_the_fitted_nuisances(start):
     )
     assert found.ts == pytest.approx(4.185985)
     assert_within(found.p_value, found.p_value_error, 0.022998)
+
+
+@pytest.mark.parametrize(("on", "alpha", "exact"), [(2, 0.05, 6.735e-4), (10, 0.05, 8.843e-15)])
+def test_the_tail_is_whole_when_the_best_fit_has_no_background(on, alpha, exact):
+    found = js.significance(on_off(on, 0, alpha), "s", method="toys", seed=0)
+    assert_within(found.p_value, found.p_value_error, exact, 1e-4 * exact)
+
+
+@pytest.mark.parametrize("model", [count(0, 0), on_off(0, 0, 0.2)])
+def test_without_background_one_count_is_a_discovery(model):
+    found = js.sensitivity(model, "s", seed=0)
+    assert (found.discovery, found.exclusion) == pytest.approx((np.log(2), np.log(20)), rel=1e-3)
+
+
+def test_sensitivity_with_a_counted_background():
+    found = js.sensitivity(on_off(1, 3, 1), "s", method="toys", seed=0)
+    assert_within(found.discovery, found.discovery_error, 16.199)  # By enumeration.
 
 
 def test_no_off_counts():
@@ -87,8 +104,9 @@ def test_a_parameter_that_drops_out_gets_a_global_p_value():
     model = js.Model.from_distributions(observe, parameters, {"xy": [1.5, 2.0]})
     found = js.significance(model, "r", toys=3000, seed=0)
     assert_within(found.p_value, found.p_value_error, np.exp(-6.25 / 2))
-    with pytest.raises(ValueError, match=r"'phi'.*js\.search"):
-        js.significance(model, "r", method="asymptotic")
+    for ask in (js.significance, js.upper_limit):
+        with pytest.raises(ValueError, match=r"'phi'.*js\.search"):
+            ask(model, "r", method="asymptotic")
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,15 @@ import pytest
 from scipy import optimize, stats
 
 import jaxstat as js
-from tests.frequentist.experiments import COUNT, GAUSSIAN, ON_OFF, assert_within, count, reference
+from tests.frequentist.experiments import (
+    COUNT,
+    GAUSSIAN,
+    ON_OFF,
+    assert_within,
+    count,
+    on_off,
+    reference,
+)
 from tests.support import model_of, normal
 
 
@@ -77,6 +85,32 @@ def test_random_counts_with_deficits_excesses_and_no_background():
         assert_within(
             limit.observed, limit.observed_error, exact_limit(n, b), 1e-4 * limit.observed
         )
+
+
+@pytest.mark.parametrize(("n", "b"), [(200, 100), (1000, 3), (20000, 100)])
+def test_large_excesses(n, b):
+    model = count(n, b).with_parameters(s=js.Free(1.0, low=0))
+    exact = stats.gamma.ppf(0.95, n + 1) - b
+    limit = js.upper_limit(model, "s", method="toys", seed=0)
+    assert_within(limit.observed, limit.observed_error, exact, 1e-5 * exact)
+    assert js.upper_limit(model, "s", method="asymptotic").observed == pytest.approx(
+        exact, rel=0.01
+    )
+
+
+def test_a_signal_that_is_far_from_linear():
+    quartic = js.Model.from_distributions(
+        lambda p, d: {"n": js.Poisson(p["s"] ** 4 + 100)}, {"s": js.Uniform(0, 30)}, {"n": 90}
+    )
+    limit = js.upper_limit(quartic, "s", method="asymptotic")
+    straight = js.upper_limit(count(90, 100), "s", method="asymptotic")
+    assert np.r_[limit.observed, limit.expected] ** 4 == pytest.approx(
+        np.r_[straight.observed, straight.expected], rel=1e-4
+    )
+
+
+def test_bands_stay_in_order_where_cls_is_not_monotonic():
+    assert (np.diff(js.upper_limit(on_off(7, 0, 1), "s", seed=0).expected) > 0).all()
 
 
 def test_a_limit_at_the_bound_is_not_valid():
