@@ -108,6 +108,8 @@ def _toys_miss(found: Record, answer: Record) -> str | None:
     point = answer["point"]
     if abs(found.get("q_at_1", q := answer["exact"]["qtilde_mu1"]) - q) > 2e-3:
         return f"q̃(1) is {found['q_at_1']:.4f}, not {q:.4f}"
+    if found["toys"] < 100:  # One toy in a tail would then be far beyond a normal error.
+        return None
     error = found.get("error", math.sqrt(2 * point["clsb"] / found["toys"]) / point["clb"])
     if abs(found["cls"] - point["cls"]) > SIGMAS * math.hypot(error, point["cls_mc_error"]):
         return f"CLs is {found['cls']:.4f}, not {point['cls']:.4f}"

@@ -18,6 +18,7 @@ from jaxstat.model.names import Named, listing
 from jaxstat.model.views import View, bounded_view, require_gradient, with_checked_quadrature
 from samplers import NoSupportError, Target
 from samplers.minimise import Search, adopt, minimise
+from samplers.minimise.descent import Status, descend
 
 Hypothesis = float | Sequence[float] | None  # Values of the parameters of interest; None if free.
 
@@ -172,6 +173,8 @@ class Experiment:
             low[self.columns] = self.low
         start = np.clip(self._nearest(key), low, high)
         target = replace(target, low=low, high=high, start=start)
+        if key and (quick := self._follow(target)):
+            return quick
         try:
             search = minimise(
                 target, starts=self._starts(key) if (low < high).any() else 1, trust_start=False
@@ -183,6 +186,17 @@ class Experiment:
         if not search.best.converged:
             self.failures.append(key)
         return self._point(target, search)
+
+    def _follow(self, target: Target) -> Point | None:
+        """On Asimov data with no rival minima, one descent from an earlier hypothesis will do."""
+        earlier = [point.search for key, point in self._points.items() if key and point.search]
+        if not (self._parent and earlier) or self._starts(()) != 1:
+            return None
+        end = descend(target, target.start[None], earlier[-1].best.inverse).lane(0)
+        if end.status != Status.CONVERGED:
+            return None
+        best = earlier[-1].best._replace(x=end.x, value=float(end.value))
+        return self._point(target, Search(best, [], 1))
 
     def _nearest(self, key: tuple[float, ...] | None) -> np.ndarray:
         known = [point.x for point in self._points.values() if point.search]

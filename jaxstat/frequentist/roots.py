@@ -22,10 +22,11 @@ class Rising:
         def excess(x: float) -> float:
             if x not in known:
                 known[x] = self._function(x)
-            return min(known[x], 100 * goal) - goal
+            miss = min(known[x], 100 * goal) - goal
+            return miss if abs(miss) > 2e-6 * goal else 0.0
 
         for _ in range(_MOST_WIDENINGS):
-            below = max(x for x, y in known.items() if y < goal)
+            below = max(x for x, y in known.items() if y < goal * (1 - 2e-6))
             if above := [x for x in known if x > below]:
                 span = min(above) - low
                 return brentq(

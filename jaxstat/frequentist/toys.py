@@ -92,10 +92,11 @@ class Toys:
         if (key := point.x.tobytes()) not in self._heights:
             if len(self._heights) * self.family.count > _NUMBERS_AT_ONCE / 2:
                 del self._heights[next(iter(self._heights))]
-            members = np.arange(self.family.count)
-            self._heights[key] = self.family.run(
-                _value_kernel, members, np.zeros(len(members)), point.x
-            )
+            # A toy's constants cost more than a point does, so take in truths that will be wanted.
+            waiting = [t.x for t in self.truths if t.x.tobytes() not in (key, *self._heights)]
+            x, members = np.array([point.x, *waiting, point.x][:2]), np.arange(self.family.count)
+            heights = self.family.run(_value_kernel, members, np.zeros(len(members)), x)
+            self._heights.update(zip((row.tobytes() for row in x), heights.T, strict=True))
         return self._heights[key]
 
     def _fit(self, hypothesis: Hypothesis, members: np.ndarray) -> Fits:
@@ -131,7 +132,7 @@ class Toys:
 
 
 def _value_kernel(density: Density, x: jax.Array) -> Callable[[Any], jax.Array]:
-    return lambda _: density(x)[0]
+    return lambda _: jax.lax.map(density, x)[0]
 
 
 def _codes(drawn: Any) -> np.ndarray | None:

@@ -182,11 +182,11 @@ class Metropolis:
             return state._replace(kept=kept, assessment=found, done=True)
         if stepper.needs_scouts(state.tuning):
             rng = generator(self.seed, 2**21 + state.blocks)
-            scouts, found = state.scouts.sent(stepper, state.tuning, rows, used, rng)
+            scouts, seen = state.scouts.sent(stepper, state.tuning, rows, used, rng)
             # Rare places must not be forgotten.
             known = calm and (state.scouts.last is not None or state.retries)
             state = state._replace(
-                scouts=scouts, training=blended(state.training, found) if known else found
+                scouts=scouts, training=blended(state.training, seen) if known else seen
             )
         else:
             state = state._replace(training=rows.flat().x)
