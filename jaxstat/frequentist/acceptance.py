@@ -188,6 +188,12 @@ class Tests:
         return Test(float(p[0]), error, experiment.delta(key), critical, pool.size, found[0].failed)
 
 
+def testable(values: Any, tails: Sequence[Statistic], limits: Any, scale: float) -> Any:
+    """On a bound all fits that end there tie, so signed orderings are tested just inside it."""
+    margin = 0 if all(tail.above and tail.below for tail in tails) else 2e-4 * scale
+    return np.clip(values, limits[0] + margin, limits[1] - margin)
+
+
 def accepts(tails: Sequence[Statistic], fits: Profiled, critical: np.ndarray) -> np.ndarray:
     """Which datasets are within the critical values, whose last axis is that of the tails."""
     return (np.stack([tail.function(fits) for tail in tails], -1) <= critical + TIE).all(axis=-1)

@@ -101,6 +101,8 @@ class Assessment:
             self.local = Tail(np.where(seen, local.p, self.local.p), local.error)
         elif self._scanner.idle:
             self.note += " Too few toys reach the local figures, which ignore what drops out."
+        elif there.support < _TOO_FEW:
+            self.note += " Too few toys reach the local figures to check them."
         doubt = trials.weights @ trials.failed / trials.size
         if doubt > max(found.error, 1e-3 * found.p):
             self.problem = (

@@ -34,7 +34,7 @@ DEVIANCE, SHAPE, RESIDUALS = "deviance", "Anderson-Darling", "χ²"
 Statistics = dict[tuple[str, str], np.ndarray]  # By dataset and kind, with a value for each row.
 
 _NUMBERS_AT_ONCE = 2**20
-_GROUPS, _LEAST_SAMPLE = 256, 5
+_GROUPS, _LEVELS, _LEAST_SAMPLE = 256, 64, 5
 _FEW_PARAMETERS = 8
 
 
@@ -91,6 +91,14 @@ def anderson_darling(ranks: np.ndarray) -> np.ndarray:
     return -count - (np.log(u) + np.log1p(-u[:, ::-1])) @ (np.arange(1, 2 * count, 2) / count)
 
 
+def _lumpy_anderson_darling(top: jax.Array, step: jax.Array, seen: jax.Array) -> jax.Array:
+    """A² of discrete values, each spread evenly over its step of the cdf."""
+    u = (np.arange(_LEVELS) + 0.5) / _LEVELS
+    below = (1 - (top - u[:, None]) / step.clip(1e-300)).clip(0, 1)
+    excess = jnp.where(seen, below - u[:, None], 0).sum(axis=1)
+    return jnp.mean(jnp.square(excess) / (u * (1 - u))) / seen.sum()
+
+
 def _parts(likelihood: Likelihood, path: tuple[Any, ...], names: tuple[str, ...]) -> Iterator[Any]:
     """Each model that was combined: where its data are, its likelihood and its parameters."""
     if not isinstance(likelihood, CombinedLikelihood):
@@ -122,28 +130,41 @@ def _elements(
     values: list[np.ndarray],
 ) -> dict[str, np.ndarray]:  # fmt: skip
     """The deviance; and a test of shape if the values are a sample, or their spread is fitted,
-    since a fit can then make the deviance come out right whatever they are.
+    since a fit can then make the deviance come out right whatever they are. That of single choices
+    says next to nothing.
     """
     seen = ~np.isnan(values[0][0])
-    shaped = isinstance(expected, Continuous) and seen.sum() >= _LEAST_SAMPLE
+    enough, sample = seen.sum() >= _LEAST_SAMPLE, expected.shape != seen.shape
+    shaped = enough and isinstance(expected, Continuous)
+    binary = isinstance(expected, Binomial) and bool(np.max(expected.trials) == 1)
+    choices = binary or isinstance(expected, Categorical)
+    lumpy = enough and isinstance(expected, Univariate) and not shaped and (sample or choices)
 
     def lane(p: Any, x: Any, data: Any) -> Any:
         distribution = part._described(p, data)[key]
         terms = deviance(distribution, x)
         total = jnp.where(jnp.isnan(x).any(tuple(range(terms.ndim, x.ndim))), 0, terms).sum()
+        if lumpy:
+            step = jnp.exp(distribution.log_prob(x))
+            top = jnp.where(x == 0, step, 1) if binary else distribution.cdf(x)
+            return total, _lumpy_anderson_darling(top.ravel(), step.ravel(), ~jnp.isnan(x).ravel())
         return (total, distribution.cdf(x), distribution.sd) if shaped else (total,)
 
-    run = _batcher(part._programs, (key, "elements"), lane, points[0], data, seen.size)
+    run = _batcher(
+        part._programs, (key, "elements", shaped, lumpy, binary), lane, points[0], data, seen.size
+    )
     deviances, shapes, fitted, first = [], [], False, None
     for p, x in zip(points, values, strict=True):
         total, *rest = run((p, x), data)
         deviances.append(total)
+        if lumpy:
+            shapes.append(rest[0])
         if shaped:
             first = rest[1][0] if first is None else first
             fitted |= not np.allclose(rest[1], first, rtol=1e-6, atol=0, equal_nan=True)
             shapes.append(anderson_darling(rest[0][:, seen]))
     found = {DEVIANCE: np.concatenate(deviances)}
-    if shaped and (fitted or expected.shape != seen.shape):
+    if lumpy or (shaped and (fitted or sample)):
         found[SHAPE] = np.concatenate(shapes)
     return found
 

@@ -192,7 +192,7 @@ def _problem(result: GoodnessOfFit, converged: bool) -> str | None:
     if all((row == row[0]).all() for row in result._statistics.values()):
         return (
             "The model fits every dataset equally well, so there is nothing to test. It needs "
-            "more data than free parameters."
+            "more data than free parameters, and a best fit that expects some counts."
         )
     return None
 

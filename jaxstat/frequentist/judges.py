@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxstat.fitting.intervals import SIDES, read_request
-from jaxstat.frequentist.acceptance import ORDERINGS, accepts
+from jaxstat.frequentist.acceptance import ORDERINGS, accepts, testable
 from jaxstat.frequentist.experiment import Point
 from jaxstat.frequentist.pool import Pool
 from jaxstat.frequentist.segments import holds
@@ -49,7 +49,10 @@ def by_neyman(
     toys: Toys, value: float, level: float, ordering: str, rng: np.random.Generator
 ) -> Verdicts:
     """As `neyman` would find for each toy."""
-    tails, inner = ORDERINGS[ordering], _Inner(toys, [value], level, rng)
+    tails, experiment = ORDERINGS[ordering], toys.experiment
+    limits = experiment.low[0], experiment.high[0]
+    value = float(testable(value, tails, limits, 4 * experiment.rough_error))
+    inner = _Inner(toys, [value], level, rng)
 
     def critical(pool: Pool, truth: Point) -> list[float]:
         share = (1 - level) / len(tails)

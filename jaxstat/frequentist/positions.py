@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxstat.frequentist.injections import inject, rough_signals
 from jaxstat.frequentist.scanner import Place, Scanner
 from jaxstat.model import Model
 from jaxstat.model.distributions import axis_edges
@@ -18,6 +19,7 @@ MOST_PLACES = 4096
 # Between neighbouring fits, in radians. A peak midway loses an eighth of the square, in σ.
 _ANGLE, _ANGLE_OF_SEVERAL = 0.3, 0.6
 _PILOTS, _ROUNDS, _MOST_PIECES = 64, 4, 6
+_SPARSE, _INJECTED = 0.25, 16  # The share of pilots with an excess; toys with a signal for a step.
 
 
 def first_grid(model: Model, name: str, over: Any) -> tuple[Grid, list[str]]:
@@ -69,14 +71,17 @@ def refined(scanner: Scanner, grid: Grid, ranges: Sequence[str]) -> tuple[Grid, 
     if scanner.experiment.obstacle:
         cells = int(256 ** (1 / len(ranges)))
         return grid | {n: axis_edges(grid[n][0], grid[n][-1], cells) for n in ranges}, True
-    pilots = scanner.simulate([scanner.null.values], [_PILOTS], np.random.default_rng(0))
+    rng = np.random.default_rng(0)
+    pilots = scanner.simulate([scanner.null.values], [_PILOTS], rng)
     goal = _ANGLE if len(grid) == 1 else _ANGLE_OF_SEVERAL
     for _ in range(_ROUNDS):
-        q0 = scanner.scan(pilots, places_of(grid)).q0
+        places = places_of(grid)
+        q0 = scanner.scan(pilots, places).q0
         z = np.sqrt(np.nan_to_num(q0, posinf=0)).reshape(-1, *map(len, grid.values()))
         finer = dict(grid)
         for name in ranges:
-            pieces = np.ceil(_angles(z, list(grid).index(name)) / goal).clip(1, _MOST_PIECES)
+            angles = _angles(scanner, places, z, list(grid).index(name), rng)
+            pieces = np.ceil(angles / goal).clip(1, _MOST_PIECES)
             steps = zip(grid[name][:-1], grid[name][1:], pieces.astype(int), strict=True)
             finer[name] = np.unique(np.concatenate([np.linspace(a, b, n + 1) for a, b, n in steps]))
         if (size := math.prod(map(len, finer.values()))) > MOST_PLACES:
@@ -87,12 +92,32 @@ def refined(scanner: Scanner, grid: Grid, ranges: Sequence[str]) -> tuple[Grid, 
     return grid, True
 
 
-def _angles(z: np.ndarray, axis: int) -> np.ndarray:
+def _angles(
+    scanner: Scanner, places: list[Place], z: np.ndarray, axis: int, rng: np.random.Generator
+) -> np.ndarray:
     """For each step along an axis, the distance between its ends, where that is greatest."""
-    z = np.moveaxis(z, axis + 1, 1).reshape(len(z), z.shape[axis + 1], -1)
-    power = np.square(z).mean(axis=0)
-    squares = np.square(np.diff(z, axis=1)).mean(axis=0) / ((power[1:] + power[:-1]) / 2 + 1e-3)
+    lattice = np.moveaxis(np.arange(len(places)).reshape(z.shape[1:]), axis, 0)
+    index, z = lattice.reshape(len(lattice), -1), z.reshape(len(z), -1)
+    starts, ends = z[:, index[:-1]], z[:, index[1:]]
+    power = (np.square(starts) + np.square(ends)).mean(axis=0) / 2
+    squares = np.square(ends - starts).mean(axis=0) / (power + 1e-3)
+    sparse = (np.maximum(starts, ends) > 0.1).mean(axis=0) < _SPARSE
+    if sparse.any() and scanner.dense:
+        here, there = ([places[i] for i in side[sparse]] for side in (index[:-1], index[1:]))
+        squares[sparse] = np.square(_angles_by_signals(scanner, here, there, rng))
     return np.sqrt(np.quantile(squares, 0.75, axis=1))
+
+
+def _angles_by_signals(
+    scanner: Scanner, here: list[Place], there: list[Place], rng: np.random.Generator
+) -> np.ndarray:
+    """Where background seldom gives an excess: a signal here keeps cos² θ of its q0 there."""
+    toys, own = inject(scanner, here, rough_signals(scanner, here, 4, rng), _INJECTED, rng)
+    full, kept = (
+        np.nan_to_num(scanner.scan(toys, places, own).q0, posinf=0).reshape(-1, _INJECTED).mean(1)
+        for places in (here, there)
+    )
+    return np.arccos(np.sqrt(np.minimum((kept + 1e-3) / (full + 1e-3), 1)))
 
 
 def _numbers(key: str, given: Any) -> np.ndarray:

@@ -68,6 +68,8 @@ class Scanner:
         The observed data, as a family of one.
     idle : bool
         Whether parameters besides the positions drop out under the null.
+    dense : bool
+        Whether the parameters are few enough for Hessians.
     broad : bool
         Whether every fit needs the broad search.
     """
@@ -84,12 +86,12 @@ class Scanner:
         low, high = (np.where(idle, self.null.x, end) for end in (target.low, target.high))
         self._held = self.null._replace(target=replace(target, low=low, high=high))
         self._free, self.idle = experiment.best, bool((idle & (target.low < target.high)).any())
-        self._dense = target.size <= MOST_DENSE
-        self.broad = self.idle or bool(self.null.search.others) or not self._dense
+        self.dense = target.size <= MOST_DENSE
+        self.broad = self.idle or bool(self.null.search.others) or not self.dense
         self.on_fits: Callable[[int], None] = lambda count: None
         self._models: dict[Place, Model] = {}
         self._moving: dict[tuple[Place, ...], dict[int, np.ndarray]] = {}
-        if self._dense:
+        if self.dense:
             inverse = self.null.search.best.inverse
             vague = np.where(inverse.diagonal() > 0, 0, (0.1 * target.scale) ** 2)
             self._inverse = (inverse + np.diag(vague)) * np.outer(low < high, low < high)
@@ -122,7 +124,7 @@ class Scanner:
         pairs, everyone = self._pairs(datasets, places), np.arange(datasets.count)
         members = everyone if own is not None else np.repeat(everyone, len(places))
         where = own if own is not None else np.tile(np.arange(len(places)), datasets.count)
-        inverses = self.inverses(datasets, places) if self._dense else None
+        inverses = self.inverses(datasets, places) if self.dense else None
         while True:
             broad = self.broad
             null = self._fit_null(pairs, everyone, audit=own is None)
@@ -175,7 +177,7 @@ class Scanner:
     def _fit_null(self, pairs: "_Pairs", members: np.ndarray, audit: bool) -> Fits:
         where, held = np.zeros_like(members), self._held
         starts = np.tile(held.x, (len(members), 1))
-        if not self._dense:
+        if not self.dense:
             return self._search(pairs, members, where, held)
         fits = _fits(self._descend(pairs, members, where, starts, held, self._inverse[None]))
         if (held.target.low == held.target.high).all():
@@ -247,9 +249,10 @@ class Scanner:
     def _pairs(self, datasets: Family, places: Sequence[Place]) -> "_Pairs":
         """A position reaches compiled code in whichever arguments differ from place to place."""
         if (key := tuple(places)) not in self._moving:
-            each = (jax.tree.leaves(self.model_at(place)._coordinates.args) for place in places)
+            models = (self.experiment.model, *map(self.model_at, places))
+            each = (jax.tree.leaves(model._coordinates.args) for model in models)
             leaves = map(np.array, zip(*each, strict=True))
-            self._moving[key] = {at: leaf for at, leaf in enumerate(leaves) if _varies(leaf)}
+            self._moving[key] = {at: leaf[1:] for at, leaf in enumerate(leaves) if _varies(leaf)}
         pairs = _Pairs(datasets, self._moving[key], datasets is self.data)
         compile_many(next(pairs.families(*np.zeros((2, 1), int)))[1])
         return pairs

@@ -172,6 +172,9 @@ def search(
     with progress_bar("search", progress) as on_block, scanner.experiment.view.explaining():
         verdict = Assessment(scanner, places, q0, method, count, generator(seed, 0), on_block)
     problem = scanner.experiment.problem or verdict.problem
+    ceiling = scanner.experiment.high[0]
+    if verdict.problem and observed.x[0, best, scanner.column] >= ceiling:
+        problem = f"The best {name!r} is on its upper bound, {ceiling:g}. Raise the bound."
     if not resolved:
         problem = (
             f"The signal is too narrow to scan {listing(ranges)} with {MOST_PLACES} positions, so "

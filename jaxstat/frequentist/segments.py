@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxstat.frequentist.acceptance import Test, Tests
+from jaxstat.frequentist.acceptance import Test, Tests, testable
 from jaxstat.results import Interval
 from samplers.minimise import Axis, profile_span
 from samplers.periodic import nearest_turn
 
 _POINTS, _POINTS_IF_CHEAP, _MOST_DOUBLINGS = 21, 81, 12
+_FINEST = 1e-5  # The narrowest cell, as a share of the interval.
 
 
 class Belt(NamedTuple):
@@ -42,6 +43,7 @@ def find_belt(
         excess = errors.max() / (precision * scan.length(segments))
         if excess <= 1 or not tests.deepen(scan.deciding(), excess):
             break
+    errors = np.where(errors > 0, errors.clip(_FINEST * scan.scale), 0)
     interval = scan.interval(segments, f"Neyman, {ordering}")
     ranges = np.array([tests.accepted_range(value) for value in scan.tested(scan.grid)])
     return Belt(scan.grid, scan.results(), ranges, interval, tuple(errors.tolist()), excess)
@@ -84,8 +86,6 @@ class _Scan:
             )
         self.grid = np.unique(values.clip(*self.limits))
         self.one_sided = not any(tail.above for tail in tests.tails)
-        # On a bound all fits that end there tie, so signed orderings are tested just inside it.
-        self._margin = 0 if all(t.above and t.below for t in tests.tails) else 2e-4 * self.scale
 
     def results(self) -> list[Test]:
         return [self.tests.at(value) for value in self.tested(self.grid)]
@@ -117,7 +117,7 @@ class _Scan:
                 reach = widths * np.minimum(steepest, 3 * math.sqrt(self.size) / length)
                 distance = np.abs(p - self.size)
                 split |= (np.minimum(distance[1:], distance[:-1]) < reach) & (reach > 3 * noise)
-            split &= widths > length * (1e-5 if self.tests.shared else precision / 4)
+            split &= widths > length * (_FINEST if self.tests.shared else precision / 4)
             if not split.any():
                 return
             middles, toys = self.grid[:-1] + widths / 2, [test.toys for test in self.results()]
@@ -179,7 +179,7 @@ class _Scan:
         return Interval.of(pieces, level, kind, (False, False), circle)
 
     def tested(self, values: np.ndarray) -> np.ndarray:
-        return np.clip(values, self.limits[0] + self._margin, self.limits[1] - self._margin)
+        return testable(values, self.tests.tails, self.limits, self.scale)
 
     def _p_values(self) -> np.ndarray:
         return np.transpose([(test.p_value, test.error) for test in self.results()])

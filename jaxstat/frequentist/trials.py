@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxstat.frequentist.injections import inject, rough_signals
 from jaxstat.frequentist.scanner import Place, Scanner
 from jaxstat.frequentist.tails import TIE, error_of
 from samplers.mixtures.mixture import log_sum
@@ -79,18 +80,11 @@ class Trials:
     def aim(self) -> None:
         """Give later toys signals that reach about the highest observed q0."""
         scanner, places, column = self._scanner, self._places, self._scanner.column
-        null, goal = scanner.null, math.sqrt(self._observed.max())
-        low, high = scanner.experiment.best.target.low, scanner.experiment.best.target.high
-        background = scanner.simulate([null.values], [16], self._rng)
-        rows = scanner.inverses(background, places)[:, column]
-        # The nuisances make room for the signal, as they would in a fit, if the model allows.
-        aims = null.x + goal * rows / np.sqrt(rows[:, column, None])
-        aims = np.clip(aims, (null.x + low) / 2, (null.x + high) / 2)
-        barred = ~np.isfinite(scanner.evaluate(background, places, aims).value).all(axis=0)
-        aims = np.where(barred[:, None] & (np.arange(len(low)) != column), null.x, aims)
-        own = np.repeat(np.arange(len(places)), _PILOTS)
+        goal, target = math.sqrt(self._observed.max()), scanner.experiment.best.target
+        low, high = target.low, target.high
+        aims = rough_signals(scanner, places, goal, self._rng)
         for _ in range(_ROUNDS):  # At low counts, errors grow with the signal.
-            pilots = scanner.simulate(self._truths(aims), [_PILOTS] * len(places), self._rng)
+            pilots, own = inject(scanner, places, aims, _PILOTS, self._rng)
             z = np.sqrt(scanner.scan(pilots, places, own).q0).reshape(-1, _PILOTS).mean(axis=1)
             factors = np.clip(goal / (z + 1e-9), 0.4, 2.5) ** 1.25
             signals = low[column] + factors * (aims[:, column] - low[column])
@@ -99,9 +93,6 @@ class Trials:
                 break
         self._aims = aims
 
-    def _truths(self, aims: np.ndarray) -> list[Any]:
-        return list(map(self._scanner.values, self._places, aims))
-
     def _add(self, count: int) -> None:
         scanner, places = self._scanner, self._places
         if self._aims is None:
@@ -109,7 +100,7 @@ class Trials:
         else:
             shares = np.r_[_AT_NULL, np.full(len(places), (1 - _AT_NULL - _AT_BEST) / len(places))]
             shares[1 + self._observed.argmax()] += _AT_BEST
-            truths = [scanner.null.values, *self._truths(self._aims)]
+            truths = [scanner.null.values, *map(scanner.values, places, self._aims)]
             toys = scanner.simulate(truths, self._rng.multinomial(count, shares), self._rng)
             null = scanner.evaluate(toys, [places[0], places[-1]], scanner.null.x).value[:, :1]
             logs = -np.hstack([null, scanner.evaluate(toys, places, self._aims).value])

@@ -52,7 +52,7 @@ def _curve(ax: Any, search: Any) -> Any:
     ax.plot(x, p, color=COLOURS[0])
     ax.set(yscale="log", ylim=(min(p.min() ** 1.1 / 2, 1e-3), 1), ylabel="local p-value")
     ax.set_xlim(x[0], x[-1])
-    top = int(min(search.local_sigma, 36)) + 2
+    top = int(min(max(search.local_sigma, 0), 36)) + 2
     for sigma in range(1, max(top, 4), top // 8 + 1):
         if (level := ndtr(-sigma)) > ax.get_ylim()[0]:
             ax.axhline(level, color=GREY, lw=0.6, ls=":")

@@ -12,7 +12,6 @@ from samplers.runtime.batching import row_at
 from samplers.target import Density
 
 TOLERANCE = 1e-7  # On the fall still to come, as BFGS sees it.
-_BEFORE_NEWTON = 2e-6  # The same, where a Newton step follows.
 MOST_FALL = 1e-4  # As the Hessian sees it. A Newton step then squares the error.
 
 
@@ -63,10 +62,10 @@ def fit_kernel(density: Density, plan: Plan) -> Callable[[Any], jax.Array]:
         )
         end = descent_loop(
             objective, BFGS(), start, plan.low, plan.high, inverse, plan.scale,
-            _BEFORE_NEWTON, plan.radius, 200 + 40 * size, best.first_value + margin,
+            TOLERANCE, plan.radius, 200 + 40 * size, best.first_value + margin,
         )  # fmt: skip
         # A converged end is worth more than a slightly lower one that is not.
-        handicap = jnp.where(end.status == Status.CONVERGED, 1e-5, 1e-4)
+        handicap = jnp.where(end.status == Status.CONVERGED, 1e-6, 1e-4)
         unsettled = (best.status != Status.CONVERGED) & (end.status == Status.CONVERGED)
         better = (end.value < best.value - jnp.where(unsettled, -1e-4, handicap)) | (index == 0)
         apart = (jnp.abs(end.x - best.x) > 1e4 * plan.steps).any()

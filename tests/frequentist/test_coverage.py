@@ -136,3 +136,10 @@ def test_failed_toys_are_counted_as_misses():
 def test_bad_input(values, method, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         js.coverage(ON_OFF, "s", values, method, **options)
+
+
+@pytest.mark.parametrize(("kind", "most"), [("upper", math.inf), ("central", 6)])
+def test_signed_orderings_cover_a_truth_on_its_bound_as_their_intervals_do(kind, most):
+    holds = (COUNTS >= 1) & (most >= COUNTS)
+    result = js.coverage(COUNT, "s", [0], "neyman", level=0.9, kind=kind, seed=0)
+    assert_coverage(result, stats.poisson.pmf(COUNTS, 3) @ holds)

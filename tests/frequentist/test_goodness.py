@@ -162,3 +162,20 @@ def test_what_cannot_be_tested():
     )
     with pytest.warns(js.JaxstatWarning, match="nothing to test"):
         assert js.goodness_of_fit(saturated, seed=8).p_value == 1
+
+
+@pytest.mark.parametrize(
+    ("family", "sample"),
+    [
+        (lambda p: js.Categorical(jnp.array([p, 1 - p, 1 - p]) / (2 - p)), [0] * 20 + [1] * 40),
+        (lambda p: js.Binomial(1, p / 100 + np.full(60, 0.5)), [1] * 55 + [0] * 5),
+        (lambda p: js.Poisson(20 * p), [10] * 60),
+    ],
+)
+def test_a_discrete_sample_with_the_wrong_frequencies_is_rejected(family, sample):
+    model = js.Model.from_distributions(
+        lambda p, d: {"k": family(p["p"])}, {"p": js.Uniform(0, 1)}, {"k": sample}
+    )
+    assert js.goodness_of_fit(model, toys=500, seed=0).p_value < 0.005
+    usual = model.with_data({"k": model.simulate({"p": 0.5}, 1, seed=0)["k"][0]})
+    assert js.goodness_of_fit(usual, toys=500, seed=0).p_value > 0.005

@@ -12,6 +12,9 @@ from scipy import stats
 
 import jaxstat as js
 from benchmarks.paths import data_file
+from jaxstat.frequentist.experiment import Experiment
+from jaxstat.frequentist.injections import rough_signals
+from jaxstat.frequentist.scanner import Scanner
 from tests.support import SIGMAS, published
 
 BINS = np.arange(12.0)
@@ -203,3 +206,36 @@ def test_the_fermi_search():
     assert found.local_p_value == pytest.approx(expected["p_local"], rel=1e-3)
     assert found.failed == 0
     assert_global(found, expected["p_global"], expected["p_global_error"])
+
+
+def test_a_range_resolves_a_narrow_line_on_a_sparse_background():
+    def observe(p, data):
+        return {"n": js.Poisson(p["s"] * shape(p["centre"], 0.12) + 1e-4)}
+
+    counts = 5 * (np.arange(len(X)) == 41)
+    parameters = {"s": js.Uniform(0, 50), "centre": js.Uniform(0, 10)}
+    model = js.Model.from_distributions(observe, parameters, {"n": counts})
+    found = js.search(model, "s", {"centre": None}, method="asymptotic", seed=0)
+    height = js.fit(model.fix(centre=X[41])).log_likelihood
+    assert found.ts > 0.97 * 2 * (height - model.log_likelihood({"s": 0, "centre": 5}))
+
+
+def test_signals_aimed_between_sparse_events_are_of_a_few_events():
+    def observe(p, data):
+        def intensity(x):
+            return p["s"] * jnp.exp(js.Normal(p["centre"], 0.05).log_prob(x)) + p["b"] / 10
+
+        return {"x": js.PoissonProcess(intensity, 0, 10, total=p["s"] + p["b"])}
+
+    parameters = {"s": js.Free(1, low=0), "centre": 5.0, "b": js.Free(5, low=0)}
+    model = js.Model.from_distributions(observe, parameters, {"x": [1.2, 6.31, 6.33]})
+    scanner = Scanner(Experiment(model, ["s"], "js.search", 0), ["centre"], 0)
+    places = [(centre,) for centre in np.linspace(1, 9, 100).tolist()]
+    signals = rough_signals(scanner, places, 3, np.random.default_rng(0))[:, scanner.column]
+    assert signals.min() > 0.1 and signals.max() < 50
+
+
+def test_a_scan_with_no_excess_plots():
+    found = js.search(excess("poisson", 0), "s", {"bin": BINS}, method="toys", toys=200, seed=0)
+    assert found.ts == 0 and found.plot().lines
+    plt.close("all")

@@ -155,6 +155,7 @@ def test_exception_arrives_as_itself(rigged, caplog):
 
 
 def test_ctrl_c_returns_the_run_so_far(rigged):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     with pytest.warns(js.JaxstatWarning, match="interrupted"):
         found = rigged.run(rigged.total // 2, lambda: os.kill(os.getpid(), signal.SIGINT))
     assert not found.valid and rigged.points < 0.6 * rigged.total
