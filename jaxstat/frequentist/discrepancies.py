@@ -91,6 +91,14 @@ def anderson_darling(ranks: np.ndarray) -> np.ndarray:
     return -count - (np.log(u) + np.log1p(-u[:, ::-1])) @ (np.arange(1, 2 * count, 2) / count)
 
 
+def _pooled_deviance(distribution: Distribution, x: jax.Array, choices: np.ndarray) -> jax.Array:
+    """That of how often each choice was made. One by one, choices say nothing of the fit."""
+    each = choices.reshape(-1, *[1] * x.ndim)
+    chances = jnp.where(jnp.isnan(x), 0, jnp.exp(distribution.log_prob(each)))
+    counts, means = (a.reshape(len(choices), -1).sum(1, x.dtype) for a in (x == each, chances))
+    return deviance(Poisson(means), counts).sum()
+
+
 def _lumpy_anderson_darling(top: jax.Array, step: jax.Array, seen: jax.Array) -> jax.Array:
     """A² of discrete values, each spread evenly over its step of the cdf."""
     u = (np.arange(_LEVELS) + 0.5) / _LEVELS
@@ -130,20 +138,22 @@ def _elements(
     values: list[np.ndarray],
 ) -> dict[str, np.ndarray]:  # fmt: skip
     """The deviance; and a test of shape if the values are a sample, or their spread is fitted,
-    since a fit can then make the deviance come out right whatever they are. That of single choices
-    says next to nothing.
+    since a fit can then make the deviance come out right whatever they are.
     """
     seen = ~np.isnan(values[0][0])
     enough, sample = seen.sum() >= _LEAST_SAMPLE, expected.shape != seen.shape
     shaped = enough and isinstance(expected, Continuous)
     binary = isinstance(expected, Binomial) and bool(np.max(expected.trials) == 1)
-    choices = binary or isinstance(expected, Categorical)
-    lumpy = enough and isinstance(expected, Univariate) and not shaped and (sample or choices)
+    choices = expected.values if isinstance(expected, Categorical) else np.arange(2.0 * binary)
+    lumpy = enough and isinstance(expected, Univariate) and not shaped and (sample or binary)
 
     def lane(p: Any, x: Any, data: Any) -> Any:
         distribution = part._described(p, data)[key]
-        terms = deviance(distribution, x)
-        total = jnp.where(jnp.isnan(x).any(tuple(range(terms.ndim, x.ndim))), 0, terms).sum()
+        if choices.size:
+            total = _pooled_deviance(distribution, x, choices)
+        else:
+            terms = deviance(distribution, x)
+            total = jnp.where(jnp.isnan(x).any(tuple(range(terms.ndim, x.ndim))), 0, terms).sum()
         if lumpy:
             step = jnp.exp(distribution.log_prob(x))
             top = jnp.where(x == 0, step, 1) if binary else distribution.cdf(x)

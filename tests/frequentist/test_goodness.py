@@ -179,3 +179,14 @@ def test_a_discrete_sample_with_the_wrong_frequencies_is_rejected(family, sample
     assert js.goodness_of_fit(model, toys=500, seed=0).p_value < 0.005
     usual = model.with_data({"k": model.simulate({"p": 0.5}, 1, seed=0)["k"][0]})
     assert js.goodness_of_fit(usual, toys=500, seed=0).p_value > 0.005
+
+
+def test_choices_are_judged_by_their_counts():
+    def observe(p, data):
+        return {"k": js.Categorical(jnp.array([p["a"], 1 - p["a"], 1 - p["a"]]) / (2 - p["a"]))}
+
+    sample = [0] * 300 + [1] * 280 + [2] * 320
+    model = js.Model.from_distributions(observe, {"a": js.Uniform(0, 1)}, {"k": sample})
+    expected = stats.power_divergence([300, 280, 320], lambda_="log-likelihood").statistic
+    found = js.goodness_of_fit(model, toys=100, seed=0)
+    assert found.observed["k", "deviance"] == pytest.approx(expected, abs=1e-4)
