@@ -7,7 +7,7 @@ bound, they are exact and independent draws, however often the bound was raised 
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -108,9 +108,9 @@ class Rejection(NamedTuple):
         rivals = np.flatnonzero(scores > floor)
         if len(rivals) > self.wanted:
             rivals = rivals[np.argpartition(-scores[rivals], self.wanted)[: self.wanted]]
-        kept = [
-            np.concatenate([old, new[rivals]])
-            for old, new in zip(state, (points, ratios, scores), strict=False)
+        fresh: tuple[Any, ...] = points, ratios, scores
+        kept: list[Any] = [
+            np.concatenate([old, new[rivals]]) for old, new in zip(state[:3], fresh, strict=True)
         ]
         order, best = np.argsort(-kept[2])[: self.wanted], np.argmax(ratios)
         if ratios[best] == np.inf:

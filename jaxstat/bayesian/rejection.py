@@ -209,7 +209,7 @@ def _require_cover(name: str, entry: Entry, proposal: Any) -> None:
     covers &= (entry.choices is None) == (new.choices is None)
     if covers and entry.choices is not None:
         points = entry.choices.reshape(-1, *[1] * len(entry.shape))
-        covers = np.isfinite(proposal.log_prob(points)).all()
+        covers = np.isfinite(np.asarray(proposal.log_prob(points))).all()
     elif covers and isinstance(entry.prior, Distribution) and not proposal.event_ndim:
         points = entry.prior.draw(generator(0, 0), (4096, *entry.shape))  # It may have gaps.
         covers = not (

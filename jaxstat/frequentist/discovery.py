@@ -161,7 +161,7 @@ def _towards_the_data(experiment: Experiment, null: float, ts: float, sides: int
     base = experiment.at(null)
     added = [experiment.injected(base, value) for value in values.flat]
     added += [
-        experiment.injected(p._replace(x=(p.x + base.x) / 2), p.x[experiment.columns])
+        experiment.injected(p._replace(x=(p.x + base.x) / 2), p.x[experiment.columns].tolist())
         for p in points
     ]
     return points + [point for point in added if experiment.can_draw(point)]

@@ -212,7 +212,7 @@ def _events(
     for p, events in zip(points, [own[None], *toys], strict=True):
         for rows in (slice(first, first + step) for first in range(0, len(events), step)):
             mass = masses(run(({n: v[rows] for n, v in p.items()},), (nodes, data)))
-            shape = 0.0
+            shape = np.zeros(len(mass))
             for axis in range(size):
                 counts = _histogram(events[rows], size, {axis: edges[axis][fine[axis][1:]]})
                 shape += _grouped(counts, np.add.reduceat(_margin(mass, axis), fine[axis], 1))
@@ -269,7 +269,8 @@ def _simulated(
     x = x[:, x.any(axis=0)]
     if x.shape[1] <= _FEW_PARAMETERS and len(x) > 500:
         first, second = np.triu_indices(x.shape[1])
-        x = np.hstack([x, x[:, first] * x[:, second]])
+        products = x[:, first] * x[:, second]
+        x = np.hstack([x, products])
     found = {}
     for series in replicas.binned(_joined(drawn), data, {}):
         y = replicas.standardised(series.values[:, ~np.isnan(series.values[0])])

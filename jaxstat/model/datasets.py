@@ -97,9 +97,8 @@ def concatenated(parts: list[Any]) -> Any:
         if not isinstance(entries[0], Events):
             if len(entries) == 1:
                 return entries[0]
-            return (np.ma.concatenate if np.ma.isMaskedArray(entries[0]) else np.concatenate)(
-                entries
-            )
+            module: Any = np.ma if np.ma.isMaskedArray(entries[0]) else np
+            return module.concatenate(entries)
         longest = max(events.weights.shape[1] for events in entries)
         unit = max(2 ** (longest.bit_length() - 3), 16)
         length = -(-longest // unit) * unit

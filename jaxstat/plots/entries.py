@@ -23,7 +23,7 @@ def chosen_entries(found: list[Any], entries: Any) -> list[Any]:
 def bin_places(x: Any, data: Any, size: int, title: str) -> tuple[str, np.ndarray]:
     """The axis's name and each bin's place, from a key of the data, centres, edges or None."""
     if x is None:
-        name, places = "index", np.arange(size)
+        name, places = "index", np.arange(size, dtype=float)
     elif not isinstance(x, str):
         name, places = "x", as_array(x, "x")
     elif isinstance(data, dict) and x in data:

@@ -127,7 +127,8 @@ class _Grid:
     def relax(self, edges: np.ndarray) -> None:
         """Offer points to their neighbours along these edges, and onward while that helps."""
         for _ in range(4 * sum(self.index.shape)):
-            source, goal = edges[np.isfinite(self.points.value[edges[:, 0]])].T
+            values = self.points.value[edges[:, 0]]
+            source, goal = edges[np.isfinite(values)].T
             if not source.size:
                 return
             edges = self.around(self.offer(goal, self.points.x[source]))

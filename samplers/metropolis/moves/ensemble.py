@@ -47,7 +47,7 @@ class DifferentialEvolution(Ensemble):
         count, size = x.shape
         first = rng.integers(len(tuning), size=count)
         second = (first + rng.integers(1, len(tuning), size=count)) % len(tuning)
-        factor = 2.38 / math.sqrt(2 * size) * np.exp(0.3 * rng.standard_normal(count))
+        factor: Any = 2.38 / math.sqrt(2 * size) * np.exp(0.3 * rng.standard_normal(count))
         factor[rng.random(count) < 0.1] = 1
         jitter = 1 + 1e-5 * rng.standard_normal(x.shape)
         return x + factor[:, None] * jitter * (tuning[first] - tuning[second]), 0.0

@@ -47,7 +47,7 @@ class Slice(Move):
 
         lanes = np.arange(count)
         for _ in range(_MOST_SHRINKS):
-            distance = rng.uniform(*ends[:, lanes])
+            distance = rng.uniform(ends[0, lanes], ends[1, lanes], len(lanes))
             rows, inside = at(lanes, distance)
             chains.rows.array[lanes[inside]] = rows.array[inside]
             ends[(distance > 0).astype(int), lanes] = distance
